@@ -1,0 +1,63 @@
+"""Exact, fast beam search for offline batch translation and text-to-SQL.
+
+Shapes in docstrings use one legend throughout the package:
+
+    R  requests in a step        K  beams (the widest request's)    N  rows: beams that are computed
+    V  vocabulary                T  tokens (time)                   C  candidates
+    S  slots for requests        L  KV cells of a slot              E  EOS ids
+    H  attention heads           D  size of a head                  M  model width
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from beamkit.errors import BeamkitError
+from beamkit.params import BeamParams, Constraints, DiverseGroups, FanOut, Sampling, VariableWidth
+from beamkit.types import Hypothesis, Request, Result
+
+if TYPE_CHECKING:
+    from beamkit.api import generate, summarize, translate
+    from beamkit.engines.base import Engine
+    from beamkit.engines.loader import load
+    from beamkit.vllm_plugin import vllm_engine_args
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BeamParams",
+    "BeamkitError",
+    "Constraints",
+    "DiverseGroups",
+    "Engine",
+    "FanOut",
+    "Hypothesis",
+    "Request",
+    "Result",
+    "Sampling",
+    "VariableWidth",
+    "generate",
+    "load",
+    "summarize",
+    "translate",
+    "vllm_engine_args",
+]
+
+# Imported on first use, so that `import beamkit` loads neither torch nor vLLM.
+_HOMES = {
+    "Engine": "beamkit.engines.base",
+    "generate": "beamkit.api",
+    "load": "beamkit.engines.loader",
+    "summarize": "beamkit.api",
+    "translate": "beamkit.api",
+    "vllm_engine_args": "beamkit.vllm_plugin",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'beamkit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,142 @@
+"""All of a request's text constraints, as one state for each beam."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from beamkit.constraints.automaton import Automaton
+from beamkit.constraints.bits import Bits, no_tokens, token_set
+from beamkit.constraints.choices import ChoiceTrie
+from beamkit.constraints.grammar import Form, Grammar, grammar_tokenizer
+from beamkit.constraints.phrases import Progress, RequiredPhrases
+from beamkit.constraints.vocabulary import Vocabulary
+from beamkit.constraints.words import BannedWords, StopStrings, is_word_character
+from beamkit.params import Constraints
+from beamkit.types import SearchSpec
+
+_FORMS: tuple[Form, ...] = ("regex", "json_schema", "grammar")
+
+
+class GuideState(NamedTuple):
+    automata: tuple[Any, ...]
+    phrases: Any
+    stops: Any
+
+
+class Verdict(NamedTuple):
+    """What one beam may do next."""
+
+    allowed: Bits
+    stopping: Bits | None  # tokens that complete a stop string
+    progress: Progress | None
+
+
+class Guide:
+    def __init__(
+        self,
+        spec: SearchSpec,
+        vocab_size: int,
+        automata: Sequence[Automaton],
+        phrases: RequiredPhrases | None,
+        stops: StopStrings | None,
+    ):
+        self._spec = spec
+        self._size = vocab_size
+        self._automata, self._phrases, self._stops = automata, phrases, stops
+        self._eos = token_set(vocab_size, spec.eos_ids)
+        self._not_eos = ~self._eos
+
+    def start(self) -> GuideState:
+        return GuideState(
+            tuple(automaton.start() for automaton in self._automata),
+            self._phrases and self._phrases.start(),
+            self._stops and self._stops.start(),
+        )
+
+    def advance(self, state: GuideState, token: int) -> GuideState:
+        pairs = zip(self._automata, state.automata, strict=True)
+        return GuideState(
+            tuple(automaton.advance(own, token) for automaton, own in pairs),
+            self._phrases and self._phrases.advance(state.phrases, token),
+            self._stops and self._stops.advance(state.stops, token, self._accepts(state)),
+        )
+
+    def _accepts(self, state: GuideState) -> bool:
+        if self._phrases and state.phrases.unmet:
+            return False
+        pairs = zip(self._automata, state.automata, strict=True)
+        return all(automaton.accepts(own) for automaton, own in pairs)
+
+    def verdict(self, state: GuideState, step: int) -> Verdict:
+        """For the token at index `step`. Whatever it allows to end a hypothesis is valid."""
+        spec, valid = self._spec, self._accepts(state)
+        left = spec.max_tokens - step - 1  # tokens that may follow this one
+        if spec.constraints.structured and not left:
+            allowed = no_tokens(self._size)
+        else:
+            allowed = self._not_eos.copy()
+            for automaton, own in zip(self._automata, state.automata, strict=True):
+                allowed &= automaton.allowed(own)
+        progress = self._phrases.progress(state.phrases) if self._phrases else None
+        if progress and progress.otherwise:
+            self._hurry(allowed, progress, left)
+        if valid:
+            allowed |= self._eos
+        stopping = None
+        if self._stops:
+            stopping, good = self._stops.verdict(state.stops, valid)
+            allowed &= ~stopping
+            if step >= spec.min_tokens:
+                allowed |= good
+        return Verdict(allowed, stopping, progress)
+
+    def _hurry(self, allowed: Bits, progress: Progress, left: int) -> None:
+        """Once the tokens left are no more than the phrases need, allow nothing but progress."""
+        must_end = self._spec.constraints.structured or self._spec.forced_eos_id is not None
+        room = max(left - must_end, 0)
+        if progress.otherwise <= room:
+            return
+        if left:  # phrases that overlap may fit in fewer tokens than were counted
+            room = max(room, min(progress.after.values()))
+        tokens = [token for token, needed in progress.after.items() if needed <= room]
+        allowed &= token_set(self._size, tokens)
+
+
+class GuideCompiler:
+    """Compiles constraints for one tokenizer, and remembers the latest ones."""
+
+    def __init__(self, vocabulary: Vocabulary):
+        self.vocabulary = vocabulary
+        self._trie = lru_cache(8)(lambda choices: ChoiceTrie(choices, vocabulary))
+        self._banned = lru_cache(32)(lambda words: BannedWords(words, vocabulary))
+        self._stops = lru_cache(32)(lambda stops, inside: StopStrings(stops, vocabulary, inside))
+        self._phrases = lru_cache(256)(lambda phrases: RequiredPhrases(phrases, vocabulary))
+        self._grammar = lru_cache(64)(
+            lambda form, source: Grammar(form, source, vocabulary, self._grammar_tokenizer)
+        )
+
+    @cached_property
+    def _grammar_tokenizer(self) -> Any:
+        return grammar_tokenizer(self.vocabulary)
+
+    def compile(self, spec: SearchSpec) -> Guide:
+        """Raises UsageError for a constraint that is malformed or that the model cannot write."""
+        wanted = spec.constraints
+        automata: list[Automaton] = [
+            self._grammar(form, getattr(wanted, form))
+            for form in _FORMS
+            if getattr(wanted, form) is not None
+        ]
+        if wanted.choices is not None:
+            automata.append(self._trie(wanted.choices))
+        if wanted.banned_words:
+            automata.append(self._banned(wanted.banned_words))
+        phrases = self._phrases(wanted.required_phrases) if wanted.required_phrases else None
+        stops = self._stops(wanted.stop, _may_cut_inside_tokens(wanted)) if wanted.stop else None
+        return Guide(spec, self.vocabulary.size, automata, phrases, stops)
+
+
+def _may_cut_inside_tokens(wanted: Constraints) -> bool:
+    # Cutting "cats" at the stop string "s" would expose a banned "cat".
+    exposes = wanted.banned_words and any(is_word_character(stop[0]) for stop in wanted.stop)
+    return not wanted.structured and not exposes

@@ -1,0 +1,59 @@
+"""Rules that depend only on a beam's own tokens, as pure tensor functions.
+
+`history` [N, T] holds each beam's prompt and generated tokens, aligned to the right and padded
+with -1, so that "the last n tokens" is the same slice for every row. `rows` [N] says which row of
+`logprobs` each beam has. All edits are in place.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+PAD = -1
+
+
+def block_ngrams(
+    logprobs: Tensor, rows: Tensor, history: Tensor, size: Tensor, largest: int
+) -> None:
+    """Ban each token that would complete an n-gram for the second time.
+
+    `size` [N] is each row's n (0: off), and `largest` its maximum. O(N * T * largest).
+    """
+    length = history.shape[1]
+    repeats = (history != PAD) & (size > 0)[:, None]
+    for back in range(1, min(largest, length + 1)):
+        same = torch.zeros_like(repeats)
+        same[:, back:] = history[:, : length - back] == history[:, length - back, None]
+        repeats &= same | (size <= back)[:, None]
+    places = rows[:, None] * logprobs.shape[1] + history.clamp(min=0)
+    ban = torch.where(repeats, -torch.inf, 0.0)
+    logprobs.view(-1).index_add_(0, places.flatten(), ban.flatten())
+
+
+def penalize_repeats(
+    logprobs: Tensor, rows: Tensor, history: Tensor, penalty: Tensor, offset: Tensor
+) -> None:
+    """The repetition penalty of Keskar et al. 2019, applied to `logprobs + offset` (all [N])."""
+    seen = torch.where(history == PAD, history[:, -1:], history)
+    before = logprobs[rows[:, None], seen] + offset[:, None]
+    after = torch.where(before < 0, before * penalty[:, None], before / penalty[:, None])
+    logprobs[rows[:, None], seen] = after - offset[:, None]
+
+
+class SequenceBias:
+    """Adds a bias to the last token of each sequence whose other tokens have just been seen."""
+
+    def __init__(self, entries: Sequence[tuple[Sequence[int], float]], device: torch.device):
+        self.context = max(len(ids) for ids, _ in entries) - 1
+        padded = [[PAD] * (self.context + 1 - len(ids)) + list(ids) for ids, _ in entries]
+        self._sequences = torch.tensor(padded, device=device)
+        self._bias = torch.tensor([bias for _, bias in entries], device=device)
+
+    def apply(self, logprobs: Tensor, rows: Tensor, history: Tensor) -> None:
+        """`history` must have `context` columns or more."""
+        leads, last = self._sequences[:, :-1], self._sequences[:, -1]
+        tail = history[:, None, history.shape[1] - self.context :]
+        due = ((tail == leads) | (leads == PAD)).all(-1)
+        places = rows[:, None] * logprobs.shape[1] + last
+        logprobs.view(-1).index_add_(0, places.flatten(), torch.where(due, self._bias, 0).flatten())

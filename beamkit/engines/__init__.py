@@ -1,0 +1,1 @@
+"""Engines run the beam step against a model and its KV storage."""

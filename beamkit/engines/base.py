@@ -1,0 +1,94 @@
+"""What every engine offers, and the work around the search that they all share."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Self
+
+from beamkit.errors import UsageError
+from beamkit.models.info import ModelInfo
+from beamkit.models.settings import resolve_settings, settings_not_applied
+from beamkit.params import BeamParams
+from beamkit.search.trellis import Path
+from beamkit.types import FinishReason, Hypothesis, Prompt, Request, Result, SearchSpec
+
+
+@dataclass(frozen=True)
+class EngineSetup:
+    """How an engine was started, for the record of a run."""
+
+    engine: str
+    device: str
+    dtype: str
+    lora: str | None = None
+
+
+class Engine(ABC):
+    """A loaded model. Make one with `beamkit.load`. It serves one thread at a time."""
+
+    def __init__(self, info: ModelInfo, setup: EngineSetup):
+        self.info, self.setup = info, setup
+        if names := settings_not_applied(info):
+            warnings.warn(
+                f"The generation config of {info.name} sets {', '.join(names)}, which beamkit does "
+                "not apply. Results may differ from transformers'.",
+                stacklevel=2,
+            )
+
+    @abstractmethod
+    def run(self, requests: Iterable[Request]) -> Iterator[Result]:
+        """Yield one result for each request, as they finish, reading a bounded number ahead.
+
+        A bad request yields a result with an `error`, and the others go on.
+        """
+
+    def check(self, params: BeamParams) -> SearchSpec:
+        """Raise for settings that this engine and model cannot honour; else fill in defaults."""
+        return resolve_settings(self.info, params)
+
+    def beam_search(
+        self,
+        prompts: str | Iterable[Prompt],
+        params: BeamParams | Sequence[BeamParams] | None = None,
+    ) -> list[Result]:
+        """One result for each prompt, in order. `params` is one for all, or one for each."""
+        batch: list[Any] = [prompts] if isinstance(prompts, str) else list(prompts)
+        if params is None or isinstance(params, BeamParams):
+            self.check(params := params or BeamParams())
+            params = [params] * len(batch)
+        if len(params) != len(batch):
+            raise UsageError(f"There are {len(batch)} prompts but {len(params)} sets of params.")
+        pairs = enumerate(zip(batch, params, strict=True))
+        results = self.run(Request(index, prompt, own) for index, (prompt, own) in pairs)
+        return sorted(results, key=lambda result: result.id)
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the engine holds outside this process's memory."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self.close()
+
+
+def hypothesis(info: ModelInfo, spec: SearchSpec, path: Path) -> Hypothesis:
+    """Give a finished path its text and its finish reason."""
+    tokens = path.token_ids
+    has_eos = tokens[-1] in spec.eos_ids
+    forced = len(tokens) == spec.max_tokens and spec.forced_eos_id is not None
+    # A structured text may take even a forced EOS only where it is complete.
+    complete = has_eos and (spec.constraints.structured or not forced)
+    reason: FinishReason = "stop" if complete else "length"
+    body = tokens[:-1] if has_eos else tokens
+    if spec.constraints:
+        text = info.guides.vocabulary.text(body[spec.forced_bos_id is not None :])
+        if cuts := [at for stop in spec.constraints.stop if (at := text.find(stop)) >= 0]:
+            text, reason = text[: min(cuts)], "stop"
+    else:
+        text = "" if info.tokenizer is None else info.tokenizer.decode(body, skip_special_tokens=True)
+    return Hypothesis(text, path.score, path.logprob, tokens, path.token_logprobs, reason)

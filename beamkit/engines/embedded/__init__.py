@@ -1,0 +1,1 @@
+"""beamkit's own decoding loop over transformers' weights, on any torch device."""

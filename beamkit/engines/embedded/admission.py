@@ -1,0 +1,102 @@
+"""Which requests enter the batch next, and whether they fit."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from beamkit.engines.options import format_bytes
+from beamkit.errors import BeamkitError, RowError
+from beamkit.models.info import ModelInfo
+from beamkit.models.kv import with_slack
+from beamkit.models.settings import resolve
+from beamkit.types import Request, Result, SearchSpec
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A request as the batch takes it. The last prompt token is left for the first step."""
+
+    id: int
+    spec: SearchSpec
+    source: tuple[int, ...] = ()
+    shared: tuple[int, ...] = ()
+    prompt: tuple[int, ...] = ()  # between the shared tokens and the last
+
+    @property
+    def most_cells(self) -> int:
+        return len(self.prompt) + 1 + self.spec.beam_width * (self.spec.max_tokens - 1)
+
+
+@dataclass(frozen=True)
+class Load:
+    """The worst case of a set of requests. Their rows of cells are all as long as the longest."""
+
+    slots: int = 0
+    rows: int = 0
+    beams: int = 0
+    cells: int = 0
+    source: int = 0
+    shared: frozenset[tuple[int, ...]] = field(default_factory=frozenset)
+
+    def plus(self, ticket: Ticket, slot: int) -> "Load":
+        return Load(
+            max(self.slots, slot + 1),
+            self.rows + ticket.spec.beam_width,
+            max(self.beams, ticket.spec.beam_width),
+            max(self.cells, ticket.most_cells),
+            max(self.source, len(ticket.source)),
+            self.shared | {ticket.shared} if ticket.shared else self.shared,
+        )
+
+
+@dataclass(frozen=True)
+class Budget:
+    bytes: int
+    rows: int
+    cell_bytes: int  # one token's keys and values, in all layers
+    row_bytes: int  # one row of logits, and its working copy
+
+    def needs(self, load: Load) -> int:
+        cells = with_slack(load.cells) + (with_slack(load.source) if load.source else 0)
+        stored = load.slots * cells + sum(map(len, load.shared))
+        return stored * self.cell_bytes + load.rows * self.row_bytes
+
+    def admits(self, load: Load) -> bool:
+        # Attention pads every slot to the widest beam, so that too is kept within bounds.
+        tidy = load.rows <= self.rows and load.slots * load.beams <= 4 * self.rows
+        return (tidy or load.slots == 1) and self.needs(load) <= self.bytes
+
+
+def _ticket(info: ModelInfo, request: Request, budget: Budget) -> Ticket:
+    tokens, spec = resolve(info, request.prompt, request.params)
+    if info.is_encoder_decoder:
+        ticket = Ticket(request.id, spec, source=tokens)
+    else:
+        cut = max(0, min(request.shared_tokens, len(tokens) - 1))
+        ticket = Ticket(request.id, spec, shared=tokens[:cut], prompt=tokens[cut:-1])
+    if (needed := budget.needs(Load().plus(ticket, 0))) > budget.bytes:
+        raise RowError(
+            f"This row may need {format_bytes(needed)}, and the memory budget is "
+            f"{format_bytes(budget.bytes)}. Lower the beam width or max_tokens, or raise "
+            "--memory-budget."
+        )
+    return ticket
+
+
+def admission_order(
+    info: ModelInfo, requests: Iterable[Request], budget: Budget, window: int
+) -> Iterator[Ticket | Result]:
+    """Requests, `window` at a time, longest first; one that cannot run comes as its result.
+
+    Neighbours of like length waste little on padding, and the short ones fill the batch's end.
+    """
+    stream = iter(requests)
+    while chunk := list(itertools.islice(stream, window)):
+        tickets = []
+        for request in chunk:
+            try:
+                tickets.append(_ticket(info, request, budget))
+            except BeamkitError as error:
+                yield Result(request.id, [], str(error))
+        tickets.sort(key=lambda t: (t.shared, -t.spec.beam_width, -len(t.source) - len(t.prompt)))
+        yield from tickets

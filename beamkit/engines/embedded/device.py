@@ -1,0 +1,50 @@
+"""The device, its default precision, and how much of its memory is free."""
+
+import contextlib
+from pathlib import Path
+
+import psutil
+import torch
+
+from beamkit.errors import UnsupportedError, first_line
+from beamkit.models.info import ModelInfo
+
+
+def pick_device(name: str | None) -> torch.device:
+    if name is None or name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UnsupportedError(
+            f"The device {name!r} cannot be used: {first_line(error)[:200]}. Try --device cpu."
+        ) from error
+
+
+def pick_dtype(name: str | None, device: torch.device, info: ModelInfo) -> torch.dtype:
+    """float32 on a CPU, where it is exact and mostly fastest; elsewhere the checkpoint's own."""
+    if name is not None:
+        return getattr(torch, name)
+    own = None if device.type == "cpu" else getattr(info.config, "dtype", None)
+    return own if isinstance(own, torch.dtype) else torch.float32
+
+
+def _free_host_memory() -> int:
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):  # no container, or one without a limit
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        free = min(free, limit - psutil.Process().memory_info().rss)
+    return free
+
+
+def default_budget(device: torch.device) -> int:
+    """Bytes for KV and logits. The rest is left for activations and for other programs."""
+    backend = getattr(torch, device.type, None)
+    if hasattr(backend, "mem_get_info"):
+        return int(0.7 * backend.mem_get_info(device)[0])  # type: ignore[union-attr]
+    return _free_host_memory() // 2
+
+
+def default_rows(device: torch.device) -> int:
+    """Past these, a step gains no more from its matrix products and loses more to padding."""
+    return 128 if device.type == "cpu" else 2048

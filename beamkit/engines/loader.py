@@ -1,0 +1,62 @@
+"""Choosing and starting an engine."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from beamkit.engines.base import Engine
+from beamkit.engines.options import EngineOptions, parse_bytes
+from beamkit.errors import UsageError, import_extra
+from beamkit.models.info import ModelInfo, load_info
+
+
+def load(
+    model: str | os.PathLike[str],
+    engine: str = "auto",
+    *,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    lora: str | os.PathLike[str] | None = None,
+    revision: str | None = None,
+    memory_budget: int | str | None = None,
+    max_rows: int | None = None,
+    vllm_args: Mapping[str, Any] | None = None,
+) -> Engine:
+    """Load a Hugging Face model, by name or from a folder. docs/engines.md has the options."""
+    options = EngineOptions(
+        engine=engine,
+        device=None if device is None else str(device),
+        dtype=None if dtype is None else str(dtype).removeprefix("torch."),
+        lora=None if lora is None else os.fspath(lora),
+        revision=revision,
+        memory_budget=None if memory_budget is None else parse_bytes(memory_budget),
+        max_rows=max_rows,
+        vllm_args=vllm_args or {},
+    )
+    return start_engine(load_info(os.fspath(model), revision), options)
+
+
+def _vllm_suits(info: ModelInfo, options: EngineOptions) -> bool:
+    if options.device not in (None, "cuda") or not torch.cuda.is_available():
+        return False
+    if importlib.util.find_spec("vllm") is None:
+        return False
+    from beamkit.engines.vllm.engine import runs
+
+    return runs(info)
+
+
+def start_engine(info: ModelInfo, options: EngineOptions) -> Engine:
+    if options.engine == "vllm" or (options.engine == "auto" and _vllm_suits(info, options)):
+        import_extra("vllm", "vllm")
+        from beamkit.engines.vllm.engine import VllmEngine
+
+        return VllmEngine.start(info, options)
+    if options.vllm_args:
+        raise UsageError("vLLM arguments were given, but the engine is not vllm. Pass --engine vllm.")
+    from beamkit.engines.embedded.engine import EmbeddedEngine
+
+    return EmbeddedEngine.start(info, options)

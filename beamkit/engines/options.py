@@ -1,0 +1,46 @@
+"""How an engine is to be started. Imports nothing heavy, so the command line can use it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from beamkit.errors import UsageError
+
+ENGINES = ("auto", "embedded", "vllm")
+DTYPES = ("float32", "bfloat16", "float16")
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+
+
+def parse_bytes(size: int | str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT]?)(?:I?B)?", str(size).strip().upper())
+    if match is None or not (count := int(float(match[1]) * _UNITS[match[2]])):
+        raise UsageError(f"A size is written like 512MB or 4GB; got {size!r}.")
+    return count
+
+
+def format_bytes(count: int) -> str:
+    unit = max((u for u in _UNITS if _UNITS[u] <= max(count, 1)), key=_UNITS.__getitem__)
+    return f"{count / _UNITS[unit]:.1f} {unit}B"
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    """docs/engines.md defines each field."""
+
+    engine: str = "auto"
+    device: str | None = None
+    dtype: str | None = None
+    lora: str | None = None
+    revision: str | None = None
+    memory_budget: int | None = None
+    max_rows: int | None = None
+    vllm_args: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise UsageError(f"engine must be one of {', '.join(ENGINES)}; got {self.engine!r}.")
+        if self.dtype not in (None, *DTYPES):
+            raise UsageError(f"dtype must be one of {', '.join(DTYPES)}; got {self.dtype!r}.")
+        if self.max_rows is not None and not (isinstance(self.max_rows, int) and self.max_rows > 0):
+            raise UsageError(f"max_rows must be a whole number, 1 or more; got {self.max_rows!r}.")

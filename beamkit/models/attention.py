@@ -1,0 +1,167 @@
+"""Attention over the storage of kv.py: for a step of beams, and for reading prompts."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from beamkit.models.decoder import SelfAttention
+from beamkit.models.kv import Ancestry, CellStore, SharedPrefix
+from beamkit.search.tables import upload
+
+
+class StepLayout(NamedTuple):
+    """Where a step's N rows sit among the first S slots."""
+
+    slot: NDArray[np.int64]  # [N]
+    beam: NDArray[np.int64]  # [N]
+    cell: NDArray[np.int64]  # [N]: where each row's key and value go
+    beams: int
+    position: NDArray[np.int64]  # [S]
+    source_length: NDArray[np.int64]  # [S]
+    prefixes: Mapping[int, SharedPrefix]  # by slot
+
+
+def _additive(visible: Tensor, like: Tensor) -> Tensor:
+    return like.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
+
+
+class BeamAttention:
+    """A request's beams, and the query heads that share a KV head, are rows of one query.
+
+    Each stored key is therefore read once for each request, not once for each beam.
+    """
+
+    def __init__(self, layout: StepLayout, ancestry: Ancestry, own: CellStore, source: CellStore):
+        self._own, self._source = own.layers, source.layers
+        self._like = own.layers[0]
+        device = self._like.device
+        self._slots, self._beams, self._cells = len(layout.position), layout.beams, ancestry.cells
+        self._slot, self._beam, self._cell = upload(np.stack(layout[:3]), device)
+        self._position = upload(layout.position[:, None], device)
+        rows, columns = slice(self._slots), slice(self._cells)
+        self._visible = upload(ancestry.visible[rows, : layout.beams, columns], device)
+        self._distance = self._position - upload(ancestry.position[rows, columns], device)
+        self._biases: dict[tuple[int, int | None], Tensor] = {}
+
+        in_source = np.arange(layout.source_length.max()) < layout.source_length[:, None]
+        self._source_bias = _additive(upload(in_source[:, None, None], device), self._like)
+        sharers = defaultdict(list)
+        for slot, prefix in layout.prefixes.items():
+            sharers[prefix].append(slot)
+        self._prefixes = [(prefix, upload(np.array(s), device)) for prefix, s in sharers.items()]
+
+    def _spread(self, q: Tensor) -> Tensor:
+        """[N, H, D] to [S, KV heads, K * H / KV heads, D]."""
+        q = q.unflatten(1, (self._like.shape[2], -1))
+        spread = q.new_zeros(self._slots, q.shape[1], self._beams, *q.shape[2:])
+        spread[self._slot, :, self._beam] = q
+        return spread.flatten(2, 3)
+
+    def _collect(self, out: Tensor) -> Tensor:
+        return out.unflatten(2, (self._beams, -1))[self._slot, :, self._beam].flatten(1, 2)
+
+    def _bias(self, own: SelfAttention) -> Tensor:
+        """[S, 1 or H, K, 1, L], computed once for all the layers that agree on it."""
+        key = id(own.distance_bias), own.window
+        if key not in self._biases:
+            visible = self._visible
+            if own.window is not None:
+                visible = visible & (self._distance < own.window)[:, None]
+            bias = _additive(visible, self._like)[:, None, :, None]
+            if (table := own.distance_bias) is not None:
+                by_head = table[self._distance.clamp(0, len(table) - 1)].transpose(1, 2)
+                bias = bias + by_head[:, :, None, None]
+            self._biases[key] = bias
+        return self._biases[key]
+
+    def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        keys, values = self._own[layer][:, : self._slots, :, : self._cells]
+        keys[self._slot, :, self._cell] = k
+        values[self._slot, :, self._cell] = v
+        q = self._spread(q)
+        scores = q @ keys.mT
+        scores.unflatten(2, (self._beams, -1)).add_(self._bias(own))
+        if self._prefixes:
+            return self._collect(self._with_prefixes(layer, own, q, scores, values))
+        return self._collect(scores.softmax(-1) @ values)
+
+    def _with_prefixes(
+        self, layer: int, own: SelfAttention, q: Tensor, scores: Tensor, values: Tensor
+    ) -> Tensor:
+        """All the requests behind one prefix meet it in one product; the softmax spans both."""
+        longest = max(prefix.length for prefix, _ in self._prefixes)
+        joint = scores.new_full((*scores.shape[:3], self._cells + longest), -torch.inf)
+        joint[..., : self._cells] = scores
+        for prefix, slots in self._prefixes:
+            shared = _by_head(q[slots], prefix.layers[layer][0].mT)
+            if own.window is not None:
+                distance = self._position[slots] - torch.arange(prefix.length, device=q.device)
+                shared = shared.masked_fill((distance >= own.window)[:, None, None], -torch.inf)
+            joint[slots, :, :, self._cells : self._cells + prefix.length] = shared
+        weights = joint.softmax(-1)
+        out = weights[..., : self._cells] @ values
+        for prefix, slots in self._prefixes:
+            part = weights[slots, :, :, self._cells : self._cells + prefix.length]
+            out.index_add_(0, slots, _by_head(part, prefix.layers[layer][1]))
+        return out
+
+    def attend_source(self, layer: int, q: Tensor) -> Tensor:
+        keys, values = self._source[layer][:, : self._slots, :, : self._source_bias.shape[-1]]
+        scores = (self._spread(q) @ keys.mT).add_(self._source_bias)
+        return self._collect(scores.softmax(-1) @ values)
+
+
+def _by_head(rows: Tensor, matrix: Tensor) -> Tensor:
+    """[R, H, Q, a] times [H, a, b], without a copy of `matrix` for each request."""
+    product = rows.transpose(0, 1).flatten(1, 2) @ matrix
+    return product.unflatten(1, (len(rows), -1)).transpose(0, 1)
+
+
+class Segment(NamedTuple):
+    """A run of prompt tokens, what precedes it, and where its keys and values go."""
+
+    tokens: Sequence[int]
+    prefix: SharedPrefix | None
+    layers: Sequence[Tensor]  # each [2, KV heads, T, D]
+
+    @property
+    def offset(self) -> int:
+        return self.prefix.length if self.prefix else 0
+
+
+class PromptAttention:
+    """Causal attention within each of several prompts, laid end to end without padding."""
+
+    def __init__(self, segments: Sequence[Segment]):
+        self._segments = segments
+
+    def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        out, start = torch.empty_like(q), 0
+        for segment in self._segments:
+            span = slice(start, start + len(segment.tokens))
+            start, kv = span.stop, segment.layers[layer]
+            kv[0], kv[1] = k[span].transpose(0, 1), v[span].transpose(0, 1)
+            if not len(q):
+                continue
+            if segment.prefix:
+                kv = torch.cat([segment.prefix.layers[layer], kv], 2)
+            mask = None
+            if segment.prefix or own.window is not None:
+                keys = torch.arange(kv.shape[2], device=q.device)
+                distance = keys[segment.offset :, None] - keys
+                mask = (distance >= 0) & (distance < (own.window or len(keys)))
+            query = q[span].transpose(0, 1)[None]
+            mixed = scaled_dot_product_attention(
+                query, kv[:1], kv[1:], mask, is_causal=mask is None, scale=1.0, enable_gqa=True
+            )
+            out[span] = mixed[0].transpose(0, 1)
+        return out
+
+    def attend_source(self, layer: int, q: Tensor) -> Tensor:
+        raise AssertionError("An encoder-decoder's prompt is one token, which the first step reads.")

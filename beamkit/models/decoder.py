@@ -1,0 +1,146 @@
+"""One transformer decoder that covers every supported family.
+
+It works on a flat list of tokens, each with its own position, and leaves attention to the caller.
+So the same pass reads a batch of ragged prompts, or takes a step for beams of any age.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import torch
+from torch import Tensor
+
+from beamkit.models.linear import Linear
+
+Layer = Callable[[Tensor], Tensor]
+Rotation = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class SelfAttention:
+    qkv: Linear
+    out: Linear
+    scale: float
+    q_norm: Layer | None = None
+    k_norm: Layer | None = None
+    window: int | None = None  # how many positions a token sees, its own included
+    distance_bias: Tensor | None = None  # [distances, H]; the last row serves all greater ones
+
+
+@dataclass(frozen=True)
+class CrossAttention:
+    norm: Layer
+    q: Linear
+    kv: Linear
+    out: Linear
+    scale: float
+
+
+@dataclass(frozen=True)
+class FeedForward:
+    up: Linear  # if gated: the gate, then the value
+    activation: Layer
+    down: Linear
+    gated: bool = False
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not self.gated:
+            return self.down(self.activation(self.up(x)))
+        gate, value = self.up(x).chunk(2, -1)
+        return self.down(self.activation(gate) * value)
+
+
+@dataclass(frozen=True)
+class Block:
+    attention_norm: Layer
+    attention: SelfAttention
+    feed_forward_norm: Layer
+    feed_forward: FeedForward
+    cross: CrossAttention | None = None
+
+
+class Attention(Protocol):
+    """Where keys and values are kept. q is [N, H, D], already scaled; k and v [N, KV heads, D]."""
+
+    def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor: ...
+
+    def attend_source(self, layer: int, q: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Decoder:
+    embed: Callable[[Tensor, Tensor], Tensor]  # tokens [N], positions [N] -> [N, M]
+    blocks: list[Block]
+    final_norm: Layer | None
+    head: Linear
+    heads: int
+    kv_heads: int
+    head_size: int
+    # Where a block normalises: before each part, after it, or once for parts run side by side.
+    wiring: Literal["pre", "post", "parallel"] = "pre"
+    rotary: Callable[[Tensor, Tensor], Rotation] | None = None  # of hidden states and positions
+    output_scale: float = 1.0
+    encoder: Callable[[Tensor, Tensor], Tensor] | None = None  # tokens, mask [R, T] -> [R, T, M]
+
+    def logits(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        """[N, V] for `tokens` [N] at `positions` [N]."""
+        x, _ = self._through(len(self.blocks), tokens, positions, attention)
+        if self.final_norm is not None:
+            x = self.final_norm(x)
+        return self.head(x if self.output_scale == 1 else x * self.output_scale)
+
+    def read(self, tokens: Tensor, positions: Tensor, attention: Attention) -> None:
+        """Hand `attention` these tokens' keys and values, and compute nothing beyond them."""
+        last = len(self.blocks) - 1
+        x, rotate = self._through(last, tokens, positions, attention)
+        x = x if self.wiring == "post" else self.blocks[last].attention_norm(x)
+        own = self.blocks[last].attention
+        q, k, v = self._project(own, x, rotate)
+        attention.attend(last, own, q[:0], k, v)
+
+    def _through(
+        self, depth: int, tokens: Tensor, positions: Tensor, attention: Attention
+    ) -> tuple[Tensor, Rotation | None]:
+        x = self.embed(tokens, positions)
+        rotate = self.rotary(x, positions) if self.rotary else None
+        for layer in range(depth):
+            x = self._block(layer, x, rotate, attention)
+        return x, rotate
+
+    def _project(
+        self, own: SelfAttention, x: Tensor, rotate: Rotation | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        qkv = own.qkv(x).unflatten(1, (-1, self.head_size))
+        qk, v = qkv[:, : -self.kv_heads], qkv[:, -self.kv_heads :]
+        if own.q_norm and own.k_norm:
+            qk = torch.cat([own.q_norm(qk[:, : self.heads]), own.k_norm(qk[:, self.heads :])], 1)
+        if rotate:
+            qk = rotate(qk)
+        q, k = qk[:, : self.heads], qk[:, self.heads :]
+        return q if own.scale == 1 else q * own.scale, k, v
+
+    def _block(
+        self, layer: int, x: Tensor, rotate: Rotation | None, attention: Attention
+    ) -> Tensor:
+        block = self.blocks[layer]
+        own, cross = block.attention, block.cross
+
+        def attend(x: Tensor) -> Tensor:
+            return own.out(attention.attend(layer, own, *self._project(own, x, rotate)).flatten(1))
+
+        def attend_source(x: Tensor) -> Tensor:
+            assert cross is not None
+            q = (cross.q(x) * cross.scale).unflatten(1, (-1, self.head_size))
+            return cross.out(attention.attend_source(layer, q).flatten(1))
+
+        if self.wiring == "parallel":
+            normed = block.attention_norm(x)
+            return attend(normed) + block.feed_forward(normed) + x
+        x = self._residual(x, block.attention_norm, attend)
+        if cross is not None:
+            x = self._residual(x, cross.norm, attend_source)
+        return self._residual(x, block.feed_forward_norm, block.feed_forward)
+
+    def _residual(self, x: Tensor, norm: Layer, part: Layer) -> Tensor:
+        return norm(x + part(x)) if self.wiring == "post" else x + part(norm(x))

@@ -1,0 +1,73 @@
+"""Projections, fused and laid out once for the fastest matrix product that the device has."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _can_pack(weight: Tensor) -> bool:
+    if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    if not hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
+        return False
+    if weight.dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return weight.dtype == torch.float32
+
+
+def _bucket(rows: int) -> int:
+    """`rows`, rounded up by at most a sixteenth, or to a multiple of 4."""
+    unit = 1 << max(2, rows.bit_length() - 5)
+    return rows if rows < 4 else -(-rows // unit) * unit
+
+
+class Linear(nn.Module):
+    """`x @ weight.T + bias`, with `weight` [out, in].
+
+    On a CPU the weight is prepacked for oneDNN. torch's default product repacks it at every call,
+    which at decoding's few rows costs as much as the arithmetic.
+    """
+
+    # transformers' T5 reads this to cast its input; `forward` does that itself.
+    weight = None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None):
+        super().__init__()
+        weight = weight.detach().contiguous()
+        self._dtype = weight.dtype
+        self._packed = _can_pack(weight)
+        self._bias = None if bias is None else bias.detach().to(weight.dtype).clone()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, 64) if self._packed else weight
+
+    @staticmethod
+    def fuse(*parts: nn.Linear) -> "Linear":
+        """One projection whose output is those of `parts`, side by side."""
+        if len(parts) == 1:
+            return Linear(parts[0].weight, parts[0].bias)
+        weight = torch.cat([part.weight for part in parts])
+        if all(part.bias is None for part in parts):
+            return Linear(weight)
+        zeros = weight.new_zeros
+        biases = [zeros(part.out_features) if part.bias is None else part.bias for part in parts]
+        return Linear(weight, torch.cat(biases))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self._dtype)
+        if not self._packed:
+            return functional.linear(x, self._weight, self._bias)
+        flat = x.reshape(-1, x.shape[-1])
+        rows = len(flat)
+        # oneDNN compiles and keeps a kernel for each shape, so the shapes must be few.
+        if padding := _bucket(rows) - rows:
+            flat = functional.pad(flat, (0, 0, 0, padding))
+        out = torch.ops.mkldnn._linear_pointwise(flat, self._weight, self._bias, "none", [], "")
+        return out[:rows].view(*x.shape[:-1], -1)
+
+
+def pack_linears(module: nn.Module) -> None:
+    """Replace each nn.Linear under `module`, whose own code then runs unchanged."""
+    for name, child in module.named_children():
+        if isinstance(child, nn.Linear):
+            setattr(module, name, Linear.fuse(child))
+        else:
+            pack_linears(child)

@@ -1,0 +1,52 @@
+"""Loading a model's weights, and a LoRA adapter's, as a `Decoder`."""
+
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+from beamkit.errors import ModelError
+from beamkit.models.decoder import Decoder
+from beamkit.models.families import FAMILIES
+from beamkit.models.info import MODEL_REMEDY, ModelInfo, loading
+
+
+def _merge_adapter(model: Any, adapter: str) -> Any:
+    import peft
+
+    remedy = "Pass --lora with a PEFT LoRA adapter that was trained on this model."
+    with loading(f"the adapter {adapter!r}", remedy):
+        config = peft.PeftConfig.from_pretrained(adapter)
+        if not isinstance(config, peft.LoraConfig):
+            raise ModelError(f"{adapter} is a {config.peft_type.value} adapter, not LoRA. {remedy}")
+        adapted = peft.PeftModel(model, config)
+        report = adapted.load_adapter(adapter, "default", torch_device="cpu")
+        # PEFT would leave such layers as they were, and the adapter would be half applied.
+        if unmatched := [*report.missing_keys, *report.unexpected_keys]:
+            raise ModelError(f"{adapter} does not fit the model, at {unmatched[0]}. {remedy}")
+        return adapted.merge_and_unload()
+
+
+@torch.no_grad()
+def convert(model: Any) -> Decoder:
+    """Take a transformers model apart into a `Decoder`. The model is unusable afterwards."""
+    return FAMILIES[model.config.model_type](model.eval().requires_grad_(False))
+
+
+def load_decoder(
+    info: ModelInfo, device: torch.device, dtype: torch.dtype, adapter: str | None
+) -> Decoder:
+    loader = AutoModelForSeq2SeqLM if info.is_encoder_decoder else AutoModelForCausalLM
+    with loading(f"the weights of {info.name!r}", MODEL_REMEDY):
+        model, report = loader.from_pretrained(
+            info.name, revision=info.revision, dtype=dtype, output_loading_info=True
+        )
+    # transformers fills the gaps with random numbers. A missing logits bias is just zero.
+    if missing := sorted(set(report["missing_keys"]) - {"final_logits_bias"}):
+        raise ModelError(
+            f"{info.name} lacks {len(missing)} of the weights needed to generate text, such as "
+            f"{missing[0]}. {MODEL_REMEDY}"
+        )
+    if adapter is not None:
+        model = _merge_adapter(model, adapter)
+    return convert(model.to(device))

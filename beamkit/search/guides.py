@@ -1,0 +1,126 @@
+"""Text constraints in the step: their states live on the host, and their masks go to the device.
+
+A state follows its beam's parent. The transition that says how is read only when the next mask
+is due, by which time an asynchronous engine has already launched the next forward pass.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding
+
+from beamkit.constraints.bits import no_tokens
+from beamkit.constraints.guide import Guide, GuideState, Verdict
+from beamkit.errors import RowError
+from beamkit.search.batch import Batch
+from beamkit.search.frontier import PhraseProgress
+from beamkit.search.transition import Fault, Transition
+
+
+class Guidance(NamedTuple):
+    """What selection needs to know beyond the masks."""
+
+    stopping: Tensor | None = None
+    phrases: PhraseProgress | None = None
+    fault: Tensor | None = None
+
+
+@dataclass
+class _Guided:
+    guide: Guide
+    states: list[GuideState | None]  # by beam; None for a dead one
+    pending: tuple[Transition, int] | None = None
+
+    def catch_up(self) -> None:
+        if self.pending is None:
+            return
+        (transition, request), self.pending = self.pending, None
+        record, before = transition.read().record(request), self.states
+        beams = zip(record.alive, record.parents.tolist(), record.tokens.tolist(), strict=True)
+        self.states = [
+            self.guide.advance(state, token) if alive and (state := before[parent]) else None
+            for alive, parent, token in beams
+        ]
+
+
+class GuideRules:
+    def __init__(self, device: torch.device):
+        self._guided: dict[int, _Guided] = {}
+        self._active: list[tuple[int, _Guided]] = []
+        # Row b is what the byte b of a bit mask adds to its eight tokens.
+        bits = torch.arange(256)[:, None] >> torch.arange(8) & 1
+        self._penalties = torch.where(bits.bool(), 0.0, -torch.inf).to(device)
+
+    def add(self, slot: int, guide: Guide) -> None:
+        self._guided[slot] = _Guided(guide, [guide.start()])
+
+    def remove(self, slot: int) -> None:
+        self._guided.pop(slot, None)
+
+    def apply(self, batch: Batch, logprobs: Tensor) -> Guidance:
+        self._active = []
+        if not self._guided:
+            return Guidance()
+        verdicts, fault = self._verdicts(batch)
+        if verdicts:
+            allowed = batch.upload(np.stack([verdict.allowed for verdict in verdicts.values()]))
+            mask = embedding(allowed.int(), self._penalties).flatten(1)[:, : logprobs.shape[1]]
+            if len(verdicts) == len(logprobs):
+                logprobs += mask
+            else:
+                logprobs.index_add_(0, batch.upload(np.array(list(verdicts))), mask)
+        return Guidance(
+            _stopping(batch, verdicts, logprobs.shape[1]),
+            _phrases(batch, verdicts),
+            batch.upload(fault),
+        )
+
+    def _verdicts(self, batch: Batch) -> tuple[dict[int, Verdict], np.ndarray]:
+        verdicts, fault = {}, np.zeros(len(batch.slots), np.int64)
+        for request, slot in enumerate(batch.slots.tolist()):
+            guided, settings = self._guided.get(slot), batch.settings[request]
+            step = int(settings["step"])
+            # A forced BOS comes before the text, unless it is all there is.
+            opening = step == 0 and settings["forced_bos"] >= 0 and not batch.last_step[request]
+            if guided is None or opening:
+                continue
+            self._active.append((request, guided))
+            guided.catch_up()
+            try:
+                for beam, state in enumerate(guided.states):
+                    if state is not None:
+                        row = int(batch.row_index[request, beam])
+                        verdicts[row] = guided.guide.verdict(state, step)
+            except RowError:
+                fault[request] = Fault.GRAMMAR_LIMIT
+        return verdicts, fault
+
+    def advance(self, transition: Transition) -> None:
+        for request, guided in self._active:
+            guided.pending = transition, request
+
+
+def _stopping(batch: Batch, verdicts: dict[int, Verdict], vocab: int) -> Tensor | None:
+    found = {row: v.stopping for row, v in verdicts.items() if v.stopping is not None}
+    if not found:
+        return None
+    stopping = np.tile(no_tokens(vocab), (len(batch.row_request), 1))
+    stopping[list(found)] = list(found.values())
+    return batch.upload(stopping)
+
+
+def _phrases(batch: Batch, verdicts: dict[int, Verdict]) -> PhraseProgress | None:
+    found = {row: v.progress for row, v in verdicts.items() if v.progress is not None}
+    if not found:
+        return None
+    shape = len(batch.row_request), max(1, *(len(progress.after) for progress in found.values()))
+    token, needed = np.full(shape, -1), np.zeros(shape, np.int64)
+    otherwise = np.zeros(shape[0], np.int64)
+    for row, progress in found.items():
+        token[row, : len(progress.after)] = list(progress.after)
+        needed[row, : len(progress.after)] = list(progress.after.values())
+        otherwise[row] = progress.otherwise
+    return PhraseProgress(batch.upload(token), batch.upload(needed), batch.upload(otherwise))

@@ -1,0 +1,68 @@
+"""Helpers for per-slot state that grows on demand and moves to the device without a sync."""
+
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def upload(array: NDArray[Any], device: torch.device) -> Tensor:
+    """A copy of `array` on `device`. The host does not wait for the device to take it."""
+    tensor = torch.from_numpy(np.array(array, order="C"))
+    if device.type == "cpu":
+        return tensor
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def grown(table: Any, shape: tuple[int, ...], fill: float, right_aligned: bool = False) -> Any:
+    """`table` (NumPy or torch), enlarged where it is smaller than `shape`.
+
+    With `right_aligned`, the last axis grows on the left.
+    """
+    old = tuple(table.shape)
+    new = tuple(max(have, want) for have, want in zip(old, shape, strict=True))
+    if new == old:
+        return table
+    if isinstance(table, Tensor):
+        larger: Any = table.new_full(new, fill)
+    else:
+        larger = np.full(new, fill, table.dtype)
+    kept = [slice(size) for size in old]
+    if right_aligned:
+        kept[-1] = slice(new[-1] - old[-1], None)
+    larger[tuple(kept)] = table
+    return larger
+
+
+class Interner(Generic[Key]):
+    """Gives equal keys one number, from 1, for as long as any request holds it."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Key, int] = {}
+        self._held: dict[int, tuple[Key, int]] = {}
+        self._next = 1
+
+    def acquire(self, key: Key) -> int:
+        number = self._numbers.setdefault(key, self._next)
+        self._next += number == self._next
+        self._held[number] = key, self._held.get(number, (key, 0))[1] + 1
+        return number
+
+    def release(self, number: int) -> bool:
+        """Returns whether that was the last holder."""
+        key, count = self._held.pop(number)
+        if count > 1:
+            self._held[number] = key, count - 1
+        else:
+            del self._numbers[key]
+        return count == 1
+
+    def __getitem__(self, number: int) -> Key:
+        return self._held[number][0]
