@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from beamkit.errors import BeamkitError
 from beamkit.params import BeamParams, Constraints, DiverseGroups, FanOut, Sampling, VariableWidth
-from beamkit.types import Hypothesis, Request, Result
+from beamkit.types import VERSION, Hypothesis, Request, Result
 
 if TYPE_CHECKING:
     from beamkit.api import generate, summarize, translate
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from beamkit.engines.loader import load
     from beamkit.vllm_plugin import vllm_engine_args
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "BeamParams",

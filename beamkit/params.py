@@ -275,7 +275,9 @@ class BeamParams:
             values["max_tokens"] = max(values["max_tokens"], self.min_tokens)
         if self.beam_width is None and isinstance(self.strategy, DiverseGroups):
             groups = self.strategy.groups
-            values["beam_width"] = values["beam_width"] and -(-values["beam_width"] // groups) * groups
+            values["beam_width"] = (
+                values["beam_width"] and -(-values["beam_width"] // groups) * groups
+            )
         if self.ignore_eos:
             values["eos_token_ids"] = None
             values["forced_eos_token_id"] = self.forced_eos_token_id

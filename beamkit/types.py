@@ -8,6 +8,8 @@ from typing import Literal
 
 from beamkit.params import BeamParams, Constraints, EarlyStopping, Strategy
 
+VERSION = "0.1.0"
+
 FinishReason = Literal["stop", "length"]
 Prompt = str | Sequence[int]
 

@@ -34,10 +34,6 @@ class _Pieces:
         return [self._ids[single] for single in singles if single in self._ids]
 
 
-def grammar_tokenizer(vocabulary: Vocabulary) -> LLTokenizer:
-    return LLTokenizer(TokenizerWrapper(_Pieces(vocabulary)))
-
-
 def _as_lark(form: Form, source: str) -> str:
     if form == "grammar":
         return source
@@ -90,3 +86,12 @@ class Grammar:
 
     def accepts(self, state: LLMatcher) -> bool:
         return state.is_accepting()
+
+
+class Grammars:
+    def __init__(self, vocabulary: Vocabulary):
+        self._vocabulary = vocabulary
+        self._tokenizer = LLTokenizer(TokenizerWrapper(_Pieces(vocabulary)))
+
+    def compile(self, form: Form, source: str) -> Grammar:
+        return Grammar(form, source, self._vocabulary, self._tokenizer)

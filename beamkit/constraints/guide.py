@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 from beamkit.constraints.automaton import Automaton
 from beamkit.constraints.bits import Bits, no_tokens, token_set
 from beamkit.constraints.choices import ChoiceTrie
-from beamkit.constraints.grammar import Form, Grammar, grammar_tokenizer
 from beamkit.constraints.phrases import Progress, RequiredPhrases
 from beamkit.constraints.vocabulary import Vocabulary
 from beamkit.constraints.words import BannedWords, StopStrings, is_word_character
 from beamkit.params import Constraints
 from beamkit.types import SearchSpec
 
-_FORMS: tuple[Form, ...] = ("regex", "json_schema", "grammar")
+_FORMS = ("regex", "json_schema", "grammar")
 
 
 class GuideState(NamedTuple):
@@ -111,13 +110,13 @@ class GuideCompiler:
         self._banned = lru_cache(32)(lambda words: BannedWords(words, vocabulary))
         self._stops = lru_cache(32)(lambda stops, inside: StopStrings(stops, vocabulary, inside))
         self._phrases = lru_cache(256)(lambda phrases: RequiredPhrases(phrases, vocabulary))
-        self._grammar = lru_cache(64)(
-            lambda form, source: Grammar(form, source, vocabulary, self._grammar_tokenizer)
-        )
+        self._grammar = lru_cache(64)(lambda form, source: self._grammars.compile(form, source))
 
     @cached_property
-    def _grammar_tokenizer(self) -> Any:
-        return grammar_tokenizer(self.vocabulary)
+    def _grammars(self) -> Any:
+        from beamkit.constraints.grammar import Grammars  # all else works without llguidance
+
+        return Grammars(self.vocabulary)
 
     def compile(self, spec: SearchSpec) -> Guide:
         """Raises UsageError for a constraint that is malformed or that the model cannot write."""

@@ -56,7 +56,9 @@ def start_engine(info: ModelInfo, options: EngineOptions) -> Engine:
 
         return VllmEngine.start(info, options)
     if options.vllm_args:
-        raise UsageError("vLLM arguments were given, but the engine is not vllm. Pass --engine vllm.")
+        raise UsageError(
+            "vLLM arguments were given, but the engine is not vllm. Pass --engine vllm."
+        )
     from beamkit.engines.embedded.engine import EmbeddedEngine
 
     return EmbeddedEngine.start(info, options)

@@ -164,4 +164,6 @@ class PromptAttention:
         return out
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor:
-        raise AssertionError("An encoder-decoder's prompt is one token, which the first step reads.")
+        raise AssertionError(
+            "An encoder-decoder's prompt is one token, which the first step reads."
+        )

@@ -110,7 +110,9 @@ def loading(what: str, remedy: str) -> Iterator[None]:
     except ModelError:
         raise
     except Exception as error:
-        raise ModelError(f"Cannot load {what}: {first_line(error).rstrip('.')}. {remedy}") from error
+        raise ModelError(
+            f"Cannot load {what}: {first_line(error).rstrip('.')}. {remedy}"
+        ) from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:

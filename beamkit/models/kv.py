@@ -95,10 +95,9 @@ class Ancestry:
         return cell
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class SharedPrefix:
     """Leading tokens that several prompts have in common; for each layer [2, KV heads, T, D]."""
 
     length: int
     layers: list[Tensor]
-    users: int = 0

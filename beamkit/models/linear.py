@@ -16,9 +16,9 @@ def _can_pack(weight: Tensor) -> bool:
 
 
 def _bucket(rows: int) -> int:
-    """`rows`, rounded up by at most a sixteenth, or to a multiple of 4."""
-    unit = 1 << max(2, rows.bit_length() - 5)
-    return rows if rows < 4 else -(-rows // unit) * unit
+    """`rows`, rounded up to a multiple of 4 or 8, or by at most an eighth."""
+    unit = 4 if rows <= 16 else 1 << max(3, rows.bit_length() - 4)
+    return -(-rows // unit) * unit
 
 
 class Linear(nn.Module):
@@ -37,14 +37,16 @@ class Linear(nn.Module):
         self._dtype = weight.dtype
         self._packed = _can_pack(weight)
         self._bias = None if bias is None else bias.detach().to(weight.dtype).clone()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, 64) if self._packed else weight
+        self._weight = (
+            torch.ops.mkldnn._reorder_linear_weight(weight, 64) if self._packed else weight
+        )
 
     @staticmethod
     def fuse(*parts: nn.Linear) -> "Linear":
         """One projection whose output is those of `parts`, side by side."""
         if len(parts) == 1:
             return Linear(parts[0].weight, parts[0].bias)
-        weight = torch.cat([part.weight for part in parts])
+        weight = torch.cat([part.weight.data for part in parts])
         if all(part.bias is None for part in parts):
             return Linear(weight)
         zeros = weight.new_zeros
@@ -57,7 +59,7 @@ class Linear(nn.Module):
             return functional.linear(x, self._weight, self._bias)
         flat = x.reshape(-1, x.shape[-1])
         rows = len(flat)
-        # oneDNN compiles and keeps a kernel for each shape, so the shapes must be few.
+        # oneDNN compiles and keeps a megabyte of kernel for each shape, so the shapes must be few.
         if padding := _bucket(rows) - rows:
             flat = functional.pad(flat, (0, 0, 0, padding))
         out = torch.ops.mkldnn._linear_pointwise(flat, self._weight, self._bias, "none", [], "")

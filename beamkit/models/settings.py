@@ -122,7 +122,9 @@ def _sequence_bias(
     config: dict[str, Any], params: BeamParams, eos: tuple[int, ...]
 ) -> tuple[tuple[tuple[int, ...], float], ...]:
     own = config.get("sequence_bias", ())
-    bias = {tuple(ids): float(value) for ids, value in (own.items() if isinstance(own, dict) else own)}
+    bias = {
+        tuple(ids): float(value) for ids, value in (own.items() if isinstance(own, dict) else own)
+    }
     for ids in config.get("bad_words_ids", ()):
         if not (len(ids) == 1 and ids[0] in eos):
             bias[tuple(ids)] = -math.inf
@@ -182,7 +184,8 @@ def resolve(info: ModelInfo, prompt: Prompt, params: BeamParams) -> Job:
         seen = tokens
     else:
         raise UsageError(f"{info.name} has no encoder, so it takes no decoder_start_token_id.")
-    eos, forced_eos = (), params.forced_eos_token_id
+    eos: tuple[int, ...] = ()
+    forced_eos = params.forced_eos_token_id
     if not params.ignore_eos:
         eos = _as_ids(_first(params.eos_token_ids, config.get("eos_token_id")))
         forced_eos = _first(forced_eos, *_as_ids(config.get("forced_eos_token_id")))

@@ -10,20 +10,29 @@ from beamkit.models.decoder import Decoder
 from beamkit.models.families import FAMILIES
 from beamkit.models.info import MODEL_REMEDY, ModelInfo, loading
 
+_LORA_REMEDY = "Pass --lora with a PEFT LoRA adapter that was trained on this model."
+
+
+def lora_config(adapter: str) -> Any:
+    import peft
+
+    with loading(f"the adapter {adapter!r}", _LORA_REMEDY):
+        config = peft.PeftConfig.from_pretrained(adapter)
+    if not isinstance(config, peft.LoraConfig):
+        raise ModelError(f"{adapter} is a {config.peft_type.value} adapter. {_LORA_REMEDY}")
+    return config
+
 
 def _merge_adapter(model: Any, adapter: str) -> Any:
     import peft
 
-    remedy = "Pass --lora with a PEFT LoRA adapter that was trained on this model."
-    with loading(f"the adapter {adapter!r}", remedy):
-        config = peft.PeftConfig.from_pretrained(adapter)
-        if not isinstance(config, peft.LoraConfig):
-            raise ModelError(f"{adapter} is a {config.peft_type.value} adapter, not LoRA. {remedy}")
+    config = lora_config(adapter)
+    with loading(f"the adapter {adapter!r}", _LORA_REMEDY):
         adapted = peft.PeftModel(model, config)
         report = adapted.load_adapter(adapter, "default", torch_device="cpu")
         # PEFT would leave such layers as they were, and the adapter would be half applied.
         if unmatched := [*report.missing_keys, *report.unexpected_keys]:
-            raise ModelError(f"{adapter} does not fit the model, at {unmatched[0]}. {remedy}")
+            raise ModelError(f"{adapter} does not fit the model, at {unmatched[0]}. {_LORA_REMEDY}")
         return adapted.merge_and_unload()
 
 

@@ -16,18 +16,20 @@ from beamkit.search.history import HistoryRules
 from beamkit.search.strategies import Selection
 from beamkit.search.strategies.beam import plain
 from beamkit.search.tables import Interner, grown
-from beamkit.search.transition import Fault, Picks, Transition
+from beamkit.search.transition import RECORD_ROWS, Fault, Picks, Transition, TransitionBuffers
 from beamkit.types import SearchSpec
 
 
 class BeamSearch:
     """A pool of searches. Each has a slot; the lowest free slot is always given out first.
 
-    `slots` and `width` preallocate the pool, which grows if it must.
+    `slots` and `width` preallocate the pool, which grows if it must. `buffers` is how many
+    transitions may be on their way to the host at once.
     """
 
-    def __init__(self, device: torch.device, slots: int = 8, width: int = 1):
+    def __init__(self, device: torch.device, slots: int = 8, width: int = 1, buffers: int = 2):
         self._device = device
+        self._buffers = TransitionBuffers(device, buffers, slots * RECORD_ROWS * width)
         self._settings = SettingsTable()
         self._history = HistoryRules(device)
         self._guides = GuideRules(device)
@@ -106,7 +108,7 @@ class BeamSearch:
         self._scores[slot, :, :beams] = torch.stack([live.total, finished], 1)
         self._history.advance(batch, live)
         self._settings.rows["step"][slots] += 1
-        transition = Transition(live, ended, fault)
+        transition = Transition(live, ended, fault, self._buffers)
         self._guides.advance(transition)
         return transition
 

@@ -1,5 +1,7 @@
 """The outcome of a step, on the device and as the host reads it."""
 
+import threading
+from collections import deque
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -7,6 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+RECORD_ROWS = 9
 
 
 class Picks(NamedTuple):
@@ -83,17 +87,42 @@ class Transition:
     compute it like any other. The copy to the host starts at once, and only `read` waits for it.
     """
 
-    def __init__(self, live: Picks, ended: Picks, fault: Tensor):
+    def __init__(self, live: Picks, ended: Picks, fault: Tensor, buffers: "TransitionBuffers"):
         self.live, self.ended = live, ended
         # Token ids are exact in float32 up to 2**24, far above any vocabulary.
         fields = [*live, *ended, fault[:, None].expand_as(live.total)]
         packed = torch.stack([field.float() for field in fields], 1)
+        self._buffer = buffers.lend(self, packed.numel()).view(packed.shape)
+        self._buffer.copy_(packed, non_blocking=packed.is_cuda)
         self._copied: Any = None
-        self._host = packed.to("cpu", non_blocking=packed.is_cuda)
         if packed.is_cuda:
             self._copied = torch.cuda.current_stream(packed.device).record_event()
+        self._readout: Readout | None = None
+        self._lock = threading.Lock()  # vLLM reads outputs on a thread of its own
 
     def read(self) -> Readout:
-        if self._copied is not None:
-            self._copied.synchronize()
-        return Readout(self._host.numpy())
+        with self._lock:
+            if self._readout is None:
+                if self._copied is not None:
+                    self._copied.synchronize()
+                self._readout = Readout(self._buffer.numpy().copy())
+            return self._readout
+
+
+class TransitionBuffers:
+    """A ring of host buffers, pinned on CUDA. The host waits only if it gets a whole ring ahead."""
+
+    def __init__(self, device: torch.device, slots: int, size: int):
+        self._pinned = device.type == "cuda"
+        self._ring: deque[tuple[Tensor, Transition | None]] = deque(
+            (torch.empty(size, pin_memory=self._pinned), None) for _ in range(slots)
+        )
+
+    def lend(self, borrower: Transition, size: int) -> Tensor:
+        buffer, previous = self._ring.popleft()
+        if previous is not None:
+            previous.read()
+        if len(buffer) < size:
+            buffer = torch.empty(2 * size, pin_memory=self._pinned)
+        self._ring.append((buffer, borrower))
+        return buffer[:size]

@@ -28,13 +28,20 @@ class Running:
 class RunningBatch:
     """A request has the same slot in the search and in the KV storage."""
 
-    def __init__(self, info: ModelInfo, decoder: Decoder, device: torch.device, dtype: torch.dtype):
+    def __init__(
+        self,
+        info: ModelInfo,
+        decoder: Decoder,
+        prefixes: PrefixCache,
+        device: torch.device,
+        dtype: torch.dtype,
+    ):
         self._info, self._decoder, self._device = info, decoder, device
         self._search = BeamSearch(device)
         self._ancestry = Ancestry()
         self._own = CellStore(decoder, device, dtype)
         self._source = CellStore(decoder, device, dtype)
-        self.prefixes = PrefixCache(decoder, device, dtype)
+        self._prefixes = prefixes
         self.running: dict[int, Running] = {}
         self._entering: list[int] = []
         # By slot: what the next step computes.
@@ -85,7 +92,7 @@ class RunningBatch:
         for slot, running in entering:
             ticket = running.ticket
             if ticket.shared:
-                running.prefix = self.prefixes.acquire(ticket.shared)
+                running.prefix = self._prefixes.get(ticket.shared)
             layers = [layer[:, slot, :, : len(ticket.prompt)] for layer in self._own.layers]
             segments.append(Segment(ticket.prompt, running.prefix, layers))
         read_prompts(self._decoder, segments, self._device)
@@ -97,7 +104,9 @@ class RunningBatch:
         span = int(slots[-1]) + 1
         beams = max(running.ticket.spec.beam_width for running in self.running.values())
         alive = self._alive[slots, :beams]
-        cell = self._ancestry.extend(slots, self._parent[slots, :beams], alive, self._position[slots])
+        cell = self._ancestry.extend(
+            slots, self._parent[slots, :beams], alive, self._position[slots]
+        )
         self._own.fit(span, self._ancestry.cells)
         if self._entering:
             self._prefill(self._entering, span)
@@ -131,8 +140,6 @@ class RunningBatch:
         running = self.running.pop(slot)
         self._search.remove(slot)
         self._source_length[slot] = 0
-        if running.prefix:
-            running.prefix.users -= 1
         if fault == Fault.NOT_A_NUMBER:  # it would spread to the slot's next request
             self._own.wipe(slot)
             self._source.wipe(slot)

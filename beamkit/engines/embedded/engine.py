@@ -8,6 +8,7 @@ from beamkit.engines.base import Engine, EngineSetup, hypothesis
 from beamkit.engines.embedded.admission import Budget, Ticket, admission_order
 from beamkit.engines.embedded.batch import Running, RunningBatch
 from beamkit.engines.embedded.device import default_budget, default_rows, pick_device, pick_dtype
+from beamkit.engines.embedded.prefill import PrefixCache
 from beamkit.engines.options import EngineOptions
 from beamkit.errors import RowError
 from beamkit.models.decoder import Decoder
@@ -32,6 +33,7 @@ class EmbeddedEngine(Engine):
         precision = str(dtype).removeprefix("torch.")
         super().__init__(info, EngineSetup("embedded", str(device), precision, options.lora))
         self._decoder, self._device, self._dtype = decoder, device, dtype
+        self.prefixes = PrefixCache(decoder, device, dtype)
         cell = len(decoder.blocks) * 2 * decoder.kv_heads * decoder.head_size
         self.budget = Budget(
             bytes=options.memory_budget or default_budget(device),
@@ -49,7 +51,7 @@ class EmbeddedEngine(Engine):
 
     def run(self, requests: Iterable[Request]) -> Iterator[Result]:
         budget = self.budget
-        batch = RunningBatch(self.info, self._decoder, self._device, self._dtype)
+        batch = RunningBatch(self.info, self._decoder, self.prefixes, self._device, self._dtype)
         queue = admission_order(self.info, requests, budget, budget.rows * _WINDOW_PER_ROW)
         waiting, changed = next(queue, None), True
         while waiting is not None or batch.running:
@@ -65,7 +67,7 @@ class EmbeddedEngine(Engine):
                         break
                     waiting = next(queue, None)
                 spare = min(budget.bytes - budget.needs(load), budget.bytes // 4)
-                batch.prefixes.trim(spare // budget.cell_bytes)
+                self.prefixes.trim(load.shared, spare // budget.cell_bytes)
             finished = batch.step() if batch.running else []
             changed = bool(finished)
             yield from map(self._result, finished)

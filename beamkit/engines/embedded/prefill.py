@@ -1,7 +1,7 @@
 """Reading sources and prompts into KV storage, once for each request."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -62,7 +62,7 @@ class PrefixCache:
         self._prefixes: OrderedDict[tuple[int, ...], SharedPrefix] = OrderedDict()
         self.computed = 0
 
-    def acquire(self, tokens: tuple[int, ...]) -> SharedPrefix:
+    def get(self, tokens: tuple[int, ...]) -> SharedPrefix:
         if tokens not in self._prefixes:
             decoder = self._decoder
             shape = (len(decoder.blocks), 2, decoder.kv_heads, len(tokens), decoder.head_size)
@@ -71,11 +71,10 @@ class PrefixCache:
             self._prefixes[tokens] = SharedPrefix(len(tokens), layers)
             self.computed += 1
         self._prefixes.move_to_end(tokens)
-        self._prefixes[tokens].users += 1
         return self._prefixes[tokens]
 
-    def trim(self, spare_tokens: int) -> None:
-        idle = [tokens for tokens, prefix in self._prefixes.items() if not prefix.users]
+    def trim(self, in_use: Container[tuple[int, ...]], spare_tokens: int) -> None:
+        idle = [tokens for tokens in self._prefixes if tokens not in in_use]
         for tokens in reversed(idle):
             spare_tokens -= len(tokens)
             if spare_tokens < 0:

@@ -35,7 +35,9 @@ def convert(model: Any) -> Decoder:
                 SelfAttention(qkv, Linear.fuse(own.o), 1.0, distance_bias=bias),
                 third.layer_norm,
                 _feed_forward(third.DenseReluDense),
-                CrossAttention(second.layer_norm, Linear.fuse(cross.q), kv, Linear.fuse(cross.o), 1),
+                CrossAttention(
+                    second.layer_norm, Linear.fuse(cross.q), kv, Linear.fuse(cross.o), 1
+                ),
             )
         )
     # Older releases of transformers scale UMT5's output whenever its embeddings are tied.

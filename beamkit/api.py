@@ -1,0 +1,118 @@
+"""The tasks as Python functions: rows in, a `datasets.Dataset` out."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import datasets
+import pyarrow as pa
+
+from beamkit.data import columnar
+from beamkit.data.results import FORMAT_VERSION, ResultColumns
+from beamkit.data.source import Source, from_records
+from beamkit.engines.base import Engine
+from beamkit.engines.loader import load
+from beamkit.errors import UsageError
+from beamkit.params import BeamParams
+from beamkit.run.job import decode
+from beamkit.run.record import run_record
+from beamkit.run.report import Reporter
+from beamkit.tasks.base import Task
+from beamkit.tasks.generate import Generate
+from beamkit.tasks.summarize import Summarize
+from beamkit.tasks.translate import Translate
+
+Data: TypeAlias = str | Iterable[str] | Iterable[Mapping[str, Any]] | pa.Table | datasets.Dataset
+Model = str | os.PathLike[str] | Engine | None
+
+
+def _source(data: Data) -> Source:
+    if isinstance(data, datasets.Dataset | datasets.DatasetDict):
+        return columnar.dataset_source("The dataset", data, None, None)
+    # A dict of columns, a record batch, or a data frame that offers Arrow's stream interface.
+    if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
+        return columnar.table_source(pa.table(data))
+    if not isinstance(data, Iterable) or isinstance(data, bytes):
+        raise UsageError(f"data must be a list, an Arrow table or a Dataset; got {data!r:.60}.")
+    items = [data] if isinstance(data, str) else data
+    rows = [item if isinstance(item, Mapping) else {"text": item} for item in items]
+    return from_records("The list", lambda: iter(rows), None)
+
+
+def _run(
+    task: Task,
+    data: Data,
+    model: Model,
+    params: BeamParams | None,
+    column: str | None = None,
+    result_prefix: str = "",
+    progress: bool = False,
+    **options: Any,
+) -> datasets.Dataset:
+    source = _source(data)
+    columns = task.columns(source, column)
+    results = ResultColumns(result_prefix, task.hypothesis_fields)
+    results.check_free(source)
+    schema = source.arrow_schema()
+    with contextlib.ExitStack() as stack:
+        if not isinstance(model, Engine):
+            model = stack.enter_context(load(model or task.default_model(), **options))
+        elif options:
+            raise UsageError(f"{', '.join(options)} cannot be set on an engine that is loaded.")
+        solver = task.solver(model.info, params or BeamParams())
+        stack.callback(solver.close)
+        record = run_record(task, model, solver.params, columns)
+        chunks = decode(model, solver, source, columns, Reporter(quiet=not progress))
+        tables = [results.table(chunk, schema, outcomes) for chunk, outcomes in chunks]
+    table = pa.concat_tables(tables or [results.table([], schema, [])])
+    features = datasets.Features.from_arrow_schema(table.schema)
+    if isinstance(data, datasets.Dataset):  # class labels and the like are more than their types
+        features.update(data.features)
+    description = json.dumps({"format_version": FORMAT_VERSION, **record})
+    return datasets.Dataset(table, datasets.DatasetInfo(description, features=features))
+
+
+def translate(
+    data: Data,
+    source: str,
+    target: str,
+    *,
+    model: Model = None,
+    params: BeamParams | None = None,
+    split: bool = True,
+    template: str | None = None,
+    **options: Any,
+) -> datasets.Dataset:
+    """Translate each row. The result has the input's columns, `prediction`, `nbest` and `error`.
+
+    `model` is a name, a folder or a loaded engine. `options` are `column`, `result_prefix`,
+    `progress`, and those of `beamkit.load`.
+    """
+    return _run(Translate(source, target, split, template), data, model, params, **options)
+
+
+def summarize(
+    data: Data,
+    *,
+    model: Model = None,
+    params: BeamParams | None = None,
+    template: str | None = None,
+    **options: Any,
+) -> datasets.Dataset:
+    """Summarise each row. The arguments and the result are as for `translate`."""
+    return _run(Summarize(template), data, model, params, **options)
+
+
+def generate(
+    data: Data,
+    *,
+    model: Model = None,
+    params: BeamParams | None = None,
+    chat: bool = False,
+    template: str | None = None,
+    **options: Any,
+) -> datasets.Dataset:
+    """Continue each row, or answer it if `chat`. The rest is as for `translate`."""
+    return _run(Generate(chat, template), data, model, params, **options)

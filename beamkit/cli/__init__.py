@@ -1,0 +1,1 @@
+"""The command line. Commands import the rest of beamkit only when they run."""

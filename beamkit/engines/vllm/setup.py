@@ -1,0 +1,44 @@
+"""The arguments that turn the plugin on. Imports no vLLM."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from beamkit.errors import UsageError
+
+SCHEDULER = "beamkit.vllm_plugin.scheduler.make_scheduler"
+WORKER = "beamkit.vllm_plugin.worker.Worker"
+# Architectures for which the plugin brings a model class.
+ENCODER_DECODERS = ("BartForConditionalGeneration", "MBartForConditionalGeneration")
+
+
+@dataclass(frozen=True)
+class PoolSizes:
+    """The worker's preallocated state. `None` sizes it from vLLM's own limits."""
+
+    state_slots: int | None = None
+    state_width: int | None = None
+    transition_slots: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is not None and (type(value) is not int or value < 1):
+                raise UsageError(f"{name} must be a whole number, 1 or more; got {value!r}.")
+
+    @staticmethod
+    def of(vllm_config: Any) -> "PoolSizes":
+        given = vllm_config.additional_config
+        sizes = given.get("beamkit", {}) if isinstance(given, dict) else {}
+        if unknown := sorted(set(sizes) - set(asdict(PoolSizes()))):
+            raise UsageError(f"beamkit has no setting {unknown[0]!r} in additional_config.")
+        return PoolSizes(**sizes)
+
+
+def engine_args(sizes: PoolSizes = PoolSizes()) -> dict[str, Any]:
+    args: dict[str, Any] = {"scheduler_cls": SCHEDULER, "worker_cls": WORKER}
+    if given := {name: value for name, value in asdict(sizes).items() if value is not None}:
+        args["additional_config"] = {"beamkit": given}
+    return args
+
+
+def uses_plugin(vllm_config: Any) -> bool:
+    return bool(vllm_config.scheduler_config.scheduler_cls == SCHEDULER)

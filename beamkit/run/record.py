@@ -1,0 +1,55 @@
+"""The record of how a result was made, for its metadata."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from beamkit.engines.base import Engine
+from beamkit.params import BeamParams
+from beamkit.tasks.base import Task
+from beamkit.types import VERSION
+
+# A longer list, such as a catalogue of choices, is recorded by its length and digest.
+_LONGEST_LIST = 1000
+
+
+def plain(value: Any) -> Any:
+    """Settings as JSON values."""
+    if dataclasses.is_dataclass(value):
+        return {
+            field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)
+        }
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        if len(value) <= _LONGEST_LIST:
+            return [plain(item) for item in value]
+        digest = hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()
+        return {"items": len(value), "sha256": digest}
+    # str() gives "-inf" for a banning bias, which JSON has no number for, and hides a password.
+    finite = isinstance(value, float) and abs(value) != float("inf")
+    return value if finite or isinstance(value, str | int | None) else str(value)
+
+
+def run_record(
+    task: Task, engine: Engine, params: BeamParams, columns: Mapping[str, str]
+) -> dict[str, Any]:
+    """Also checks `params`: the settings recorded are those in force, defaults filled in."""
+    spec = engine.check(params)
+    settings = plain(spec) | {"ignore_eos": params.ignore_eos, "truncate": params.truncate}
+    prompt, _ = settings.pop("prompt_ids"), settings.pop("salt")
+    if engine.info.is_encoder_decoder:
+        settings["decoder_start_id"] = prompt[0]
+    if spec.strategy is not None:
+        settings["strategy"]["name"] = type(spec.strategy).__name__
+    return {
+        "beamkit_version": VERSION,
+        "model": engine.info.name,
+        "revision": engine.info.revision,
+        **plain(engine.setup),
+        "task": {"name": task.name, **plain(task)},
+        "columns": dict(columns),
+        "settings": settings,
+    }

@@ -1,0 +1,94 @@
+"""What a task is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from beamkit.data.columns import text_column, value_at
+from beamkit.data.results import HYPOTHESIS_FIELDS, Outcome
+from beamkit.data.source import Row, Source
+from beamkit.errors import RowError
+from beamkit.models.info import ModelInfo
+from beamkit.params import BeamParams
+from beamkit.types import Hypothesis, Result
+
+
+class Search(NamedTuple):
+    """A request that has no id yet."""
+
+    prompt: tuple[int, ...]
+    params: BeamParams
+    shared_tokens: int = 0
+
+
+# A row's work: it yields searches and is sent their results, as often as it needs.
+Solving = Generator[Sequence[Search], Sequence[Result], Outcome]
+
+
+class Solver(ABC):
+    """A task, set up for one model and one input."""
+
+    params: BeamParams
+
+    @abstractmethod
+    def solve(self, row: Row) -> Solving:
+        """Raises RowError where the row fails."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever it has opened."""
+
+
+class Task(ABC):
+    """A task's settings. Subclasses are frozen dataclasses, recorded in the result's metadata."""
+
+    name: ClassVar[str]
+    hypothesis_fields: ClassVar[Mapping[str, pa.DataType]] = HYPOTHESIS_FIELDS
+
+    @abstractmethod
+    def default_model(self) -> str: ...
+
+    @abstractmethod
+    def usual_columns(self) -> Sequence[str]:
+        """Names by which the text column is known when several could be it."""
+
+    def columns(self, source: Source, column: str | None) -> dict[str, str]:
+        """The input's field for each of the task's, which are what `Solver.solve` is given."""
+        return {"text": text_column(source, column, self.usual_columns())}
+
+    @abstractmethod
+    def solver(self, info: ModelInfo, params: BeamParams) -> Solver:
+        """Raises for a model or settings that the task cannot work with."""
+
+
+def select(row: Row, columns: Mapping[str, str]) -> Row:
+    return {name: value_at(row, path) for name, path in columns.items()}
+
+
+def text_of(row: Row) -> str:
+    text = row["text"]
+    if not isinstance(text, str):
+        held = "nothing" if text is None else f"{type(text).__name__} {text!r:.40}"
+        raise RowError(f"The row has {held} where its text should be.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise RowError(f"The text is not valid Unicode: {error.reason}.") from error
+    return text
+
+
+def hypotheses(result: Result) -> list[Hypothesis]:
+    if result.error is not None:
+        raise RowError(result.error)
+    return result.hypotheses
+
+
+def entry(hypothesis: Hypothesis, **changes: Any) -> dict[str, Any]:
+    return {**vars(hypothesis), **changes}
+
+
+def finished(nbest: Sequence[Hypothesis], flags: Iterable[str] = ()) -> Outcome:
+    cut_off = ["cut_off"] if nbest[0].finish_reason == "length" else []
+    marks = tuple(dict.fromkeys([*flags, *cut_off]))
+    return Outcome(nbest[0].text, [entry(one) for one in nbest], flags=marks)

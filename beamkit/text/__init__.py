@@ -1,0 +1,1 @@
+"""Text outside the model: languages and sentences."""

@@ -1,0 +1,95 @@
+"""Languages by any of their usual names, and finding one among a model's own codes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import langcodes
+
+from beamkit.errors import UsageError
+
+_UNSPACED_SCRIPTS = {"Hans", "Hant", "Hani", "Jpan", "Thai", "Laoo", "Khmr", "Mymr", "Tibt"}
+
+
+def _from_code(code: str) -> langcodes.Language | None:
+    try:
+        tag = langcodes.Language.get(code)
+    except ValueError:
+        return None
+    return tag if tag.language and langcodes.tag_is_valid(tag.language) else None
+
+
+def _family(tag: langcodes.Language) -> str | None:
+    """The same for a macrolanguage and its main member: `ar` and `arb`, `no` and `nb`."""
+    language = tag.prefer_macrolanguage().language
+    return "no" if language == "nb" else language
+
+
+@dataclass(frozen=True)
+class Language:
+    given: str
+    tag: langcodes.Language
+
+    @staticmethod
+    def parse(name: str) -> "Language":
+        """`de`, `German`, `Deutsch`, `deu_Latn` and `de-DE` all name German."""
+        tag = _from_code(name.strip())
+        if tag is None and len(name.strip()) > 3:
+            try:
+                tag = langcodes.find(name)
+            except LookupError:
+                tag = None
+        if tag is None:
+            raise UsageError(
+                f"{name!r} names no language. Give a code or name, such as de, deu_Latn or German."
+            )
+        return Language(name, tag)
+
+    @staticmethod
+    def of_model(code: str) -> "Language | None":
+        """None unless `code` is a single language: Marian also has groups, such as `gem`."""
+        tag = _from_code(code) if re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", code) else None
+        if tag is None or tag.language_name().endswith("languages") or len(tag.language or "") > 3:
+            return None
+        return Language(code, tag)
+
+    @property
+    def code(self) -> str:
+        """The shortest code, such as `de`."""
+        return self.tag.prefer_macrolanguage().language or self.given
+
+    @property
+    def name(self) -> str:
+        """In English, with the script where it is not the language's usual one."""
+        plain = langcodes.Language.get(self.tag.language or self.given)
+        if self._script == plain.maximize().script:
+            return plain.display_name()
+        return plain.update_dict({"script": self._script}).display_name()
+
+    @property
+    def _script(self) -> str | None:
+        return self.tag.maximize().script
+
+    @property
+    def uses_spaces(self) -> bool:
+        return self._script not in _UNSPACED_SCRIPTS
+
+    def among(self, codes: Iterable[str]) -> str | None:
+        """The code for this language, if there is one. A neighbouring language does not count."""
+        ranked = []
+        for code in codes:
+            tag = _from_code(code)
+            if tag is None or _family(tag) != _family(self.tag):
+                continue
+            other_script = tag.script is not None and tag.script != self._script
+            if other_script and self.tag.script is not None and code != self.given:
+                continue
+            differences = (
+                code != self.given,
+                other_script,
+                tag.language != self.tag.language,
+                tag.territory != self.tag.territory,
+                tag.script is None,
+            )
+            ranked.append((differences, code))
+        return min(ranked)[1] if ranked else None

@@ -1,0 +1,1 @@
+"""Everything that is private to vLLM or differs between its versions."""

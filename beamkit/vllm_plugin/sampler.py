@@ -1,0 +1,111 @@
+"""The worker's beam groups: one batched step over their logits, and one update of their KV."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beamkit.engines.vllm import wire
+from beamkit.models.info import ModelInfo
+from beamkit.params import Choices
+from beamkit.search.step import BeamSearch
+from beamkit.search.tables import grown, upload
+from beamkit.search.transition import Transition
+from beamkit.vllm_plugin.compat.runners import KVGroup, Runner
+from beamkit.vllm_plugin.plan import GroupStep
+
+
+class GroupSampler:
+    """Nothing here waits for the device: parents and tokens stay on it between steps."""
+
+    def __init__(
+        self,
+        info: Callable[[], ModelInfo],
+        device: torch.device,
+        slots: int,
+        width: int,
+        buffers: int,
+    ):
+        self._info, self._device = info, device
+        self._search = BeamSearch(device, slots, width, buffers)
+        self._slots: dict[str, int] = {}
+        # [S, 2, K]: each group's latest parents and tokens, until its next step is scheduled.
+        self._next = torch.zeros(slots, 2, width, dtype=torch.int64, device=device)
+        self.catalogues: dict[str, Choices] = {}
+
+    @property
+    def running(self) -> int:
+        return len(self._slots)
+
+    def forget(self, request_ids: Iterable[str]) -> None:
+        for request_id in request_ids:
+            if (slot := self._slots.pop(request_id, None)) is not None:
+                self._search.remove(slot)
+
+    def start(self, steps: Sequence[GroupStep]) -> None:
+        for step in steps:
+            if step.spec is not None:
+                self.forget(step.rows)
+                spec = wire.decode_spec(step.spec, self.catalogues)
+                guide = self._info().guides.compile(spec) if spec.constraints else None
+                slot = self._slots[step.rows[0]] = self._search.add(spec, guide)
+                self._next = grown(self._next, (slot + 1, 2, step.width), 0)
+
+    def follow(self, steps: Sequence[GroupStep], runner: Runner) -> None:
+        """Give each row its beam's token and its parent's KV, before the forward pass."""
+        steps = [step for step in steps if step.spec is None]
+        if not steps:
+            return
+        names = [name for step in steps for name in step.rows]
+        widths = np.array([step.width for step in steps])
+        leader = np.repeat(np.cumsum(widths) - widths, widths)
+        position = np.repeat([step.position for step in steps], widths)
+        host = [
+            np.repeat([self._slots[step.rows[0]] for step in steps], widths),
+            np.arange(len(names)) - leader,
+            leader,
+            runner.state_rows(names),
+            position,
+        ]
+        slot, beam, first, row, at = upload(np.stack(host), self._device)
+        parent, token = self._next[slot, :, beam].unbind(1)
+        runner.set_tokens(row, at, token)
+        for group in runner.kv_groups:
+            _inherit(group, runner.block_table(group), row, row[first + parent], at, position.max())
+        runner.tables_changed(names)
+
+    def step(
+        self, steps: Sequence[GroupStep], logits: Tensor, rows: Mapping[str, int]
+    ) -> Transition:
+        """`rows` says where each request's logits are."""
+        counts = np.array([len(step.rows) for step in steps])
+        present = np.arange(max(step.width for step in steps)) < counts[:, None]
+        slots = np.array([self._slots[step.rows[0]] for step in steps])
+        index = np.array([rows[name] for step in steps for name in step.rows])
+        own = logits.index_select(0, upload(index, self._device))
+        transition = self._search.step(slots, present, own)
+        chosen = torch.stack([transition.live.parent, transition.live.token], 1)
+        self._next[upload(slots, self._device), :, : present.shape[1]] = chosen
+        return transition
+
+
+def _inherit(
+    group: KVGroup, table: Tensor, row: Tensor, parent: Tensor, position: Tensor, furthest: int
+) -> None:
+    """Full blocks pass to the children by reference; the partly filled last one is copied."""
+    row, parent, position = (part.to(table.device) for part in (row, parent, position))
+    span = furthest // group.block_size + 1
+    column = (position // group.block_size)[:, None]
+    own, inherited = table[row, :span], table[parent, :span]
+    full = torch.arange(span, device=table.device) < column
+    table[row, :span] = torch.where(full, inherited, own)
+    target = own.gather(1, column)[:, 0].long()
+    empty = position % group.block_size == 0
+    source = torch.where(empty, target, inherited.gather(1, column)[:, 0].long())
+    if source.device.type == "cpu":  # on a device, dropping the no-ops would cost a sync
+        moved = source != target
+        source, target = source[moved], target[moved]
+    source, target = source.to(group.caches[0].device), target.to(group.caches[0].device)
+    for cache in group.caches:
+        cache.index_copy_(0, target, cache.index_select(0, source))

@@ -1,0 +1,29 @@
+import importlib.util
+
+import pytest
+import transformers
+
+from tests.support import tokenizers
+from tests.support.models import tiny_model
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+# These run in environments of their own: see the Makefile.
+collect_ignore = [] if importlib.util.find_spec("vllm") else ["vllm_plugin"]
+
+
+@pytest.fixture(scope="session")
+def chat_model(tmp_path_factory):
+    """(folder, model): a tiny Llama with a byte-level tokenizer and a chat template."""
+    folder = tmp_path_factory.mktemp("chat")
+    return str(folder), tiny_model("llama", folder, tokenizers.byte_level())
+
+
+@pytest.fixture(scope="session")
+def marian_model(tmp_path_factory):
+    """(folder, model): a tiny English-German Marian, with the generation config of opus-mt."""
+    folder = tmp_path_factory.mktemp("marian")
+    generation = {"bad_words_ids": [[1]], "renormalize_logits": True, "max_length": 12}
+    tokenizer = tokenizers.marian(tmp_path_factory.mktemp("pieces"))
+    return str(folder), tiny_model("marian", folder, tokenizer, generation)

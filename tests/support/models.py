@@ -1,0 +1,96 @@
+"""Tiny models of every family, with random weights that give sharp, varied distributions."""
+
+import torch
+import transformers as hf
+
+VOCAB = 70  # more than one chunk of the candidate search, and not a whole number of them
+IDS = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+
+_T5 = {
+    "d_model": 32,
+    "d_kv": 12,
+    "d_ff": 48,
+    "num_layers": 2,
+    "num_heads": 3,
+    "relative_attention_num_buckets": 8,
+    "relative_attention_max_distance": 10,
+    "decoder_start_token_id": 1,
+}
+# A head size of 32 is the smallest that vLLM's CPU attention takes.
+_BART = {
+    "d_model": 64,
+    "encoder_layers": 2,
+    "decoder_layers": 2,
+    "encoder_attention_heads": 2,
+    "decoder_attention_heads": 2,
+    "encoder_ffn_dim": 48,
+    "decoder_ffn_dim": 80,
+    "max_position_embeddings": 256,
+    "decoder_start_token_id": 2,
+}
+_LLAMA = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 32,
+    "max_position_embeddings": 1024,
+}
+_GPT = {"n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 256}
+_WINDOW = {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}
+_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 1000.0,
+    "factor": 4.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 16,
+}
+
+FAMILIES = {
+    "t5": (hf.T5Config, _T5),
+    "flan-t5": (
+        hf.T5Config,
+        _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False},
+    ),
+    "mt5": (hf.MT5Config, _T5),
+    "umt5": (hf.UMT5Config, _T5),
+    "bart": (hf.BartConfig, _BART),
+    "mbart": (hf.MBartConfig, _BART | {"scale_embedding": True}),
+    "marian": (hf.MarianConfig, _BART | {"scale_embedding": True, "activation_function": "swish"}),
+    "m2m100": (hf.M2M100Config, _BART),
+    "llama": (hf.LlamaConfig, _LLAMA),
+    "llama3": (hf.LlamaConfig, _LLAMA | {"rope_parameters": _ROPE, "attention_bias": True}),
+    "qwen2": (hf.Qwen2Config, _LLAMA),
+    "qwen2-window": (hf.Qwen2Config, _LLAMA | _WINDOW),
+    "qwen3": (hf.Qwen3Config, _LLAMA),
+    "gpt2": (hf.GPT2Config, _GPT | {"scale_attn_by_inverse_layer_idx": True}),
+    "gptj": (hf.GPTJConfig, _GPT | {"rotary_dim": 8}),
+}
+
+
+def auto_class(config):
+    return hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
+
+
+def tiny_model(family, folder, tokenizer=None, generation=None, **overrides):
+    """Save a model in `folder`, and return it as transformers loads it from there."""
+    kind, sizes = FAMILIES[family]
+    vocab = max(tokenizer.get_vocab().values()) + 1 if tokenizer else VOCAB
+    config = kind(**{"vocab_size": vocab, **IDS, **sizes, **overrides})
+    torch.manual_seed(0)
+    model = auto_class(config).from_config(config)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            if weight.dim() == 1:  # norms and biases, which start too tidy to show a mistake
+                weight += 0.2 * torch.randn_like(weight)
+            elif "t5" not in family and not (family == "marian" and "positions" in name):
+                weight.normal_(std=0.15)
+        if hasattr(model, "final_logits_bias"):
+            model.final_logits_bias.normal_()
+    model.generation_config.update(**generation or {})
+    model.save_pretrained(folder)
+    if tokenizer:
+        tokenizer.save_pretrained(folder)
+    return auto_class(config).from_pretrained(folder, dtype=torch.float32).eval()
