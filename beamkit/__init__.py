@@ -16,7 +16,7 @@ from beamkit.params import BeamParams, Constraints, DiverseGroups, FanOut, Sampl
 from beamkit.types import VERSION, Hypothesis, Request, Result
 
 if TYPE_CHECKING:
-    from beamkit.api import generate, summarize, translate
+    from beamkit.api.text import generate, summarize, translate
     from beamkit.engines.base import Engine
     from beamkit.engines.loader import load
     from beamkit.vllm_plugin import vllm_engine_args
@@ -45,10 +45,12 @@ __all__ = [
 # Imported on first use, so that `import beamkit` loads neither torch nor vLLM.
 _HOMES = {
     "Engine": "beamkit.engines.base",
-    "generate": "beamkit.api",
+    "generate": "beamkit.api.text",
     "load": "beamkit.engines.loader",
-    "summarize": "beamkit.api",
-    "translate": "beamkit.api",
+    "summarize": "beamkit.api.text",
+    "show": "beamkit.api.show",
+    "text_to_sql": "beamkit.api.sql",
+    "translate": "beamkit.api.text",
     "vllm_engine_args": "beamkit.vllm_plugin",
 }
 

@@ -1,13 +1,14 @@
 """The `beamkit` command, and its exit statuses."""
 
 import functools
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
-from beamkit.cli import tasks
+from beamkit.cli import evaluation, serving, sql, tasks
 from beamkit.errors import BeamkitError, UsageError
 from beamkit.types import VERSION
 
@@ -51,8 +52,16 @@ def _common(
     pass
 
 
-for _command in (tasks.translate, tasks.summarize, tasks.generate):
-    app.command()(_reporting_errors(_command))
+_score = typer.Typer(help="Score predictions against references.", no_args_is_help=True)
+app.add_typer(_score, name="score")
+for _module in (tasks, sql, evaluation, serving):
+    for _name, _command in _module.COMMANDS.items():
+        _parent = _score if _name.startswith("score ") else app
+        # A command whose last argument is `extra` is handed the options that it does not know.
+        _open = "extra" in inspect.signature(_command).parameters
+        _parent.command(_name.split()[-1], context_settings={"ignore_unknown_options": _open})(
+            _reporting_errors(_command)
+        )
 
 
 def main() -> None:

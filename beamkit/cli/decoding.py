@@ -1,59 +1,21 @@
 """From a decoding command's options to a job, and from its summary to an exit status."""
 
-import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
-from beamkit.cli.options import DataOptions, ModelOptions, SearchOptions
-from beamkit.engines.options import EngineOptions, parse_bytes
-from beamkit.errors import UsageError
-from beamkit.flat import params_from_flat
+from beamkit.cli.engines import starter
+from beamkit.cli.options import DataOptions
+from beamkit.cli.search_options import ModelOptions, engine_options
 from beamkit.params import BeamParams
 
 if TYPE_CHECKING:
     from beamkit.tasks.base import Task
 
 FAILED_ROWS = 3
-
-
-def _pairs(option: str, items: Sequence[str] | None) -> dict[str, Any]:
-    """NAME=VALUE items, with each value read as JSON where it is JSON."""
-    pairs = {}
-    for item in items or ():
-        name, equals, value = item.partition("=")
-        if not (name and equals):
-            raise UsageError(f"{option} takes NAME=VALUE; got {item!r}.")
-        try:
-            pairs[name] = json.loads({"True": "true", "False": "false"}.get(value, value))
-        except ValueError:
-            pairs[name] = value
-    return pairs
-
-
-def search_params(search: SearchOptions, **more: Any) -> BeamParams:
-    try:
-        bias = {int(t): float(v) for t, v in _pairs("--token-bias", search.token_bias).items()}
-    except (TypeError, ValueError) as error:
-        raise UsageError("--token-bias takes a token id and a number, such as 42=-5.") from error
-    return params_from_flat(dataclasses.asdict(search) | {"token_bias": bias} | more)
-
-
-def engine_options(model: ModelOptions) -> EngineOptions:
-    vllm_args = _pairs("--vllm-arg", model.vllm_arg)
-    return EngineOptions(
-        engine=model.engine,
-        device=model.device,
-        dtype=model.dtype,
-        lora=model.lora,
-        revision=model.revision,
-        memory_budget=None if model.memory_budget is None else parse_bytes(model.memory_budget),
-        max_rows=model.max_rows,
-        vllm_args={name.replace("-", "_"): value for name, value in vllm_args.items()},
-    )
 
 
 def run(
@@ -90,7 +52,7 @@ def run(
         reference=reference,
     )
     reporter = Reporter(data.quiet)
-    summary = run_job(job, reporter)
+    summary = run_job(job, reporter, starter())
     reporter.close(summary)
     if data.stats is not None:
         with open_output(data.stats) as file:

@@ -1,4 +1,4 @@
-"""The options that the decoding commands share, in groups."""
+"""Option groups, and the group for input and output."""
 
 import dataclasses
 import functools
@@ -10,10 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from beamkit.engines.options import DTYPES, ENGINES
 
-
-def _option(panel: str) -> Callable[..., Any]:
+def panel_option(panel: str) -> Callable[..., Any]:
     def make(help: str, *names: str, **settings: Any) -> Any:
         return typer.Option(
             *names, help=help, rich_help_panel=panel, show_default=False, **settings
@@ -22,8 +20,7 @@ def _option(panel: str) -> Callable[..., Any]:
     return make
 
 
-_data, _model = _option("Input and output"), _option("Model")
-_search, _rule, _strategy = _option("Search"), _option("Constraints"), _option("Strategies")
+_data = panel_option("Input and output")
 
 Input = Annotated[
     str,
@@ -47,65 +44,6 @@ class DataOptions:
     result_prefix: Annotated[str, _data("Put this before the result columns' names.")] = ""
     stats: Annotated[Path | None, _data("Write counts, times and scores here, as JSON.")] = None
     quiet: Annotated[bool, _data("Print only failures and scores.", "--quiet", "-q")] = False
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    model: Annotated[str | None, _model("A Hugging Face name or a folder.")] = None
-    revision: Annotated[str | None, _model("A branch, tag or commit of the model.")] = None
-    lora: Annotated[str | None, _model("A PEFT LoRA adapter's name or folder.")] = None
-    engine: Annotated[str, _model(f"One of {', '.join(ENGINES)}.")] = "auto"
-    device: Annotated[str | None, _model("A torch device. Default: the accelerator, if any.")] = (
-        None
-    )
-    dtype: Annotated[str | None, _model(f"One of {', '.join(DTYPES)}.")] = None
-    memory_budget: Annotated[str | None, _model("Memory for KV, such as 4GB.")] = None
-    max_rows: Annotated[int | None, _model("The most beams in one step.")] = None
-    vllm_arg: Annotated[
-        list[str] | None, _model("An argument for vllm.LLM. Repeatable.", metavar="NAME=VALUE")
-    ] = None
-
-
-@dataclass(frozen=True)
-class SearchOptions:
-    """Named as in `beamkit.flat`, except for the few that `cli.decoding` converts."""
-
-    beam_width: Annotated[int | None, _search("Beams to keep. Default: the model's, or 4.")] = None
-    n_best: Annotated[int | None, _search("Hypotheses to return for each row.")] = None
-    max_tokens: Annotated[int | None, _search("The most tokens to generate, EOS included.")] = None
-    min_tokens: Annotated[int | None, _search("Tokens to generate before EOS is allowed.")] = None
-    length_penalty: Annotated[float | None, _search("score = logprob / length ** this.")] = None
-    early_stopping: Annotated[
-        bool | None,
-        _search("Stop once a full beam has finished.", "--early-stopping/--no-early-stopping"),
-    ] = None
-    no_repeat_ngram_size: Annotated[int | None, _search("No n-gram twice; 0 is off.")] = None
-    repetition_penalty: Annotated[float | None, _search("Above 1, repeats cost more.")] = None
-    temperature: Annotated[float | None, _search("Divides the logits; 0 means 1.")] = None
-    ignore_eos: Annotated[bool, _search("Always generate max-tokens.", "--ignore-eos")] = False
-    prefix: Annotated[str | None, _search("Text that every output starts with.")] = None
-    truncate: Annotated[bool, _search("Cut an input that is too long.", "--truncate")] = False
-
-    required_phrases: Annotated[
-        list[str] | None, _rule("A phrase that must appear. Repeatable.", "--require")
-    ] = None
-    banned_words: Annotated[
-        list[str] | None, _rule("A word that must not appear. Repeatable.", "--ban")
-    ] = None
-    stop: Annotated[list[str] | None, _rule("End the text before this. Repeatable.")] = None
-    token_bias: Annotated[
-        list[str] | None, _rule("Add to a token's log-probability. Repeatable.", metavar="ID=BIAS")
-    ] = None
-
-    beam_groups: Annotated[int | None, _strategy("Diverse search in this many groups.")] = None
-    diversity_penalty: Annotated[float | None, _strategy("For an earlier group's token.")] = None
-    prune_threshold: Annotated[float | None, _strategy("Drop beams this far behind.")] = None
-    max_per_parent: Annotated[int | None, _strategy("The most children of one beam.")] = None
-    fan_out: Annotated[bool, _strategy("Distinct first tokens, then greedy.", "--fan-out")] = False
-    sample: Annotated[bool, _strategy("Draw beam-width samples.", "--sample")] = False
-    seed: Annotated[int | None, _strategy("For --sample. Default: 0.")] = None
-    top_k: Annotated[int | None, _strategy("For --sample.")] = None
-    top_p: Annotated[float | None, _strategy("For --sample.")] = None
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

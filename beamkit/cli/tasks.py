@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from beamkit.cli.decoding import run, search_params
-from beamkit.cli.options import DataOptions, Input, ModelOptions, SearchOptions, with_option_groups
+from beamkit.cli.decoding import run
+from beamkit.cli.options import DataOptions, Input, with_option_groups
+from beamkit.cli.search_options import ModelOptions, SearchOptions, search_params
 
 Template = Annotated[str | None, Option(help="A prompt with {text} in it.", show_default=False)]
 
@@ -82,3 +83,6 @@ def generate(
 
     files = (choices, json_schema, grammar)
     run(Generate(chat, template), input, data, setup, params, also_read=files)
+
+
+COMMANDS = {"translate": translate, "summarize": summarize, "generate": generate}

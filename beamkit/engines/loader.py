@@ -1,8 +1,9 @@
 """Choosing and starting an engine."""
 
+import contextlib
 import importlib.util
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from beamkit.engines.base import Engine
 from beamkit.engines.options import EngineOptions, parse_bytes
 from beamkit.errors import UsageError, import_extra
 from beamkit.models.info import ModelInfo, load_info
+
+Starter = Callable[[ModelInfo, EngineOptions], contextlib.AbstractContextManager[Engine]]
 
 
 def load(
@@ -62,3 +65,23 @@ def start_engine(info: ModelInfo, options: EngineOptions) -> Engine:
     from beamkit.engines.embedded.engine import EmbeddedEngine
 
     return EmbeddedEngine.start(info, options)
+
+
+class KeptEngine:
+    """A Starter that keeps its latest engine running for the next job that wants the same."""
+
+    def __init__(self) -> None:
+        self._key: object = None
+        self._engine: Engine | None = None
+
+    def __call__(self, info: ModelInfo, options: EngineOptions) -> contextlib.nullcontext[Engine]:
+        key = info.name, info.revision, options
+        if self._engine is None or key != self._key:
+            self.close()
+            self._key, self._engine = key, start_engine(info, options)
+        return contextlib.nullcontext(self._engine)
+
+    def close(self) -> None:
+        if self._engine is not None:
+            self._engine.close()
+        self._engine = None

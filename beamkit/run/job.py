@@ -12,7 +12,7 @@ from beamkit.data.results import Outcome, ResultColumns
 from beamkit.data.source import Chunk, Source
 from beamkit.data.writers import writer_for
 from beamkit.engines.base import Engine
-from beamkit.engines.loader import start_engine
+from beamkit.engines.loader import Starter, start_engine
 from beamkit.engines.options import EngineOptions
 from beamkit.models.info import load_info
 from beamkit.models.settings import resolve_settings
@@ -58,7 +58,7 @@ def _scorer(job: Job, source: Source) -> ReferenceScorer | None:
     return ReferenceScorer(job.reference, language, source.total, job.read.limit)
 
 
-def run_job(job: Job, reporter: Reporter) -> Summary:
+def run_job(job: Job, reporter: Reporter, start: Starter = start_engine) -> Summary:
     """Whatever can be checked is checked before the weights are loaded."""
     if job.output is not None:
         check_output(job.output, [job.input, job.reference])
@@ -77,7 +77,7 @@ def run_job(job: Job, reporter: Reporter) -> Summary:
         info = load_info(job.model or job.task.default_model(), job.engine.revision)
         with contextlib.closing(job.task.solver(info, job.params)) as trial:
             resolve_settings(info, trial.params)
-        engine = stack.enter_context(start_engine(info, job.engine))
+        engine = stack.enter_context(start(info, job.engine))
         ready = time.perf_counter()
         # An engine may hold less context than the model does, so the solver takes its view.
         solver = stack.enter_context(contextlib.closing(job.task.solver(engine.info, job.params)))

@@ -164,6 +164,7 @@ def test_the_engine_needs_neither_datasets_nor_arrow(chat_model):
         "import sys; sys.modules.update(datasets=None, pyarrow=None, llguidance=None)\n"
         "import beamkit\n"
         f"engine = beamkit.load({chat_model[0]!r}, 'embedded')\n"
-        "print(len(engine.beam_search('hi', beamkit.BeamParams(n_best=3, max_tokens=2))[0].hypotheses))"
+        "(result,) = engine.beam_search('hi', beamkit.BeamParams(n_best=3, max_tokens=2))\n"
+        "print(len(result.hypotheses))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3\n"

@@ -96,16 +96,16 @@ def reference(model, prompt, params):
         )
     if params.beam_width == 1:  # greedy decoding reports no score
         return [(out.sequences[0, start:].tolist(), None, None)]
-    steps = model.compute_transition_scores(out.sequences, out.scores, out.beam_indices)
-    found = zip(
-        out.sequences, out.sequences_scores, steps, (out.beam_indices >= 0).sum(1), strict=True
-    )
-    # Where there are too few hypotheses, transformers pads the list with ones scored near -1e9.
-    return [
-        (tokens[start : start + length].tolist(), float(score), logprobs[:length].tolist())
-        for tokens, score, logprobs, length in found
-        if score > -1e5
-    ]
+    found = []
+    for row, score, beams in zip(
+        out.sequences, out.sequences_scores, out.beam_indices, strict=True
+    ):
+        # Where there are too few hypotheses, transformers pads the list with ones scored near -1e9.
+        if score > -1e5:
+            tokens = row[start : start + (beams >= 0).sum()].tolist()
+            logprobs = [float(out.scores[at][beams[at], token]) for at, token in enumerate(tokens)]
+            found.append((tokens, float(score), logprobs))
+    return found
 
 
 def assert_same(result, expected, context=None):

@@ -1,4 +1,4 @@
-"""The tasks as Python functions: rows in, a `datasets.Dataset` out."""
+"""Running a task over data that is in memory."""
 
 import contextlib
 import json
@@ -20,9 +20,6 @@ from beamkit.run.job import decode
 from beamkit.run.record import run_record
 from beamkit.run.report import Reporter
 from beamkit.tasks.base import Task
-from beamkit.tasks.generate import Generate
-from beamkit.tasks.summarize import Summarize
-from beamkit.tasks.translate import Translate
 
 Data: TypeAlias = str | Iterable[str] | Iterable[Mapping[str, Any]] | pa.Table | datasets.Dataset
 Model = str | os.PathLike[str] | Engine | None
@@ -41,7 +38,7 @@ def _source(data: Data) -> Source:
     return from_records("The list", lambda: iter(rows), None)
 
 
-def _run(
+def run_task(
     task: Task,
     data: Data,
     model: Model,
@@ -72,47 +69,3 @@ def _run(
         features.update(data.features)
     description = json.dumps({"format_version": FORMAT_VERSION, **record})
     return datasets.Dataset(table, datasets.DatasetInfo(description, features=features))
-
-
-def translate(
-    data: Data,
-    source: str,
-    target: str,
-    *,
-    model: Model = None,
-    params: BeamParams | None = None,
-    split: bool = True,
-    template: str | None = None,
-    **options: Any,
-) -> datasets.Dataset:
-    """Translate each row. The result has the input's columns, `prediction`, `nbest` and `error`.
-
-    `model` is a name, a folder or a loaded engine. `options` are `column`, `result_prefix`,
-    `progress`, and those of `beamkit.load`.
-    """
-    return _run(Translate(source, target, split, template), data, model, params, **options)
-
-
-def summarize(
-    data: Data,
-    *,
-    model: Model = None,
-    params: BeamParams | None = None,
-    template: str | None = None,
-    **options: Any,
-) -> datasets.Dataset:
-    """Summarise each row. The arguments and the result are as for `translate`."""
-    return _run(Summarize(template), data, model, params, **options)
-
-
-def generate(
-    data: Data,
-    *,
-    model: Model = None,
-    params: BeamParams | None = None,
-    chat: bool = False,
-    template: str | None = None,
-    **options: Any,
-) -> datasets.Dataset:
-    """Continue each row, or answer it if `chat`. The rest is as for `translate`."""
-    return _run(Generate(chat, template), data, model, params, **options)

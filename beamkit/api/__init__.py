@@ -1,0 +1,1 @@
+"""The Python functions that `beamkit` exports: rows in, a `datasets.Dataset` out."""

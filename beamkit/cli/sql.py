@@ -1,0 +1,5 @@
+"""The text-to-SQL commands."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., None]] = {}
