@@ -16,6 +16,7 @@ MAX_BEAM_WIDTH = 4096
 MAX_LENGTH_PENALTY = 8.0
 
 EarlyStopping = bool | Literal["never"]
+LengthNormalization = Literal["power", "wu"]
 
 
 def _is_integer(value: object) -> bool:
@@ -183,6 +184,7 @@ class BeamParams:
     max_tokens: int | None = None
     min_tokens: int | None = None
     length_penalty: float | None = None
+    length_normalization: LengthNormalization = "power"
     early_stopping: EarlyStopping | None = None
     temperature: float | None = None
     no_repeat_ngram_size: int | None = None
@@ -216,6 +218,10 @@ class BeamParams:
         if not isinstance(self.early_stopping, bool | None) and self.early_stopping != "never":
             raise UsageError(
                 f"early_stopping must be True, False or 'never'; got {self.early_stopping!r}."
+            )
+        if self.length_normalization not in ("power", "wu"):
+            raise UsageError(
+                f"length_normalization must be 'power' or 'wu'; got {self.length_normalization!r}."
             )
         kinds: dict[str, Any] = {
             "ignore_eos": bool,

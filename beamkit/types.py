@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from beamkit.params import BeamParams, Constraints, EarlyStopping, Strategy
+from beamkit.params import BeamParams, Constraints, EarlyStopping, LengthNormalization, Strategy
 
 VERSION = "0.1.0"
 
@@ -63,6 +63,7 @@ class SearchSpec:
     n_best: int = 1
     min_tokens: int = 0
     length_penalty: float = 1.0
+    length_normalization: LengthNormalization = "power"
     early_stopping: EarlyStopping = False
     temperature: float = 1.0
     eos_ids: tuple[int, ...] = ()

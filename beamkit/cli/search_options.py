@@ -42,6 +42,9 @@ class SearchOptions:
     max_tokens: Annotated[int | None, _search("The most tokens to generate, EOS included.")] = None
     min_tokens: Annotated[int | None, _search("Tokens to generate before EOS is allowed.")] = None
     length_penalty: Annotated[float | None, _search("score = logprob / length ** this.")] = None
+    length_normalization: Annotated[
+        str | None, _search("power, or wu, which takes (5 + length) / 6 for the length.")
+    ] = None
     early_stopping: Annotated[
         bool | None,
         _search("Stop once a full beam has finished.", "--early-stopping/--no-early-stopping"),

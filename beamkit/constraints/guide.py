@@ -84,6 +84,8 @@ class Guide:
         stopping = None
         if self._stops:
             stopping, good = self._stops.verdict(state.stops, valid)
+            # A structure need not admit the stop string, but a banned word may come just before it.
+            good = good if spec.constraints.structured else good & allowed
             allowed &= ~stopping
             if step >= spec.min_tokens:
                 allowed |= good

@@ -38,10 +38,11 @@ class Engine(ABC):
             )
 
     @abstractmethod
-    def run(self, requests: Iterable[Request]) -> Iterator[Result]:
+    def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
         """Yield one result for each request, as they finish, reading a bounded number ahead.
 
-        A bad request yields a result with an `error`, and the others go on.
+        A bad request yields a result with an `error`, and the others go on. A `None` among the
+        requests says that no other is waiting yet: the engine takes a step and asks again.
         """
 
     def check(self, params: BeamParams) -> SearchSpec:

@@ -207,6 +207,7 @@ def resolve(info: ModelInfo, prompt: Prompt, params: BeamParams) -> Job:
         min_tokens=min_tokens,
         max_tokens=max_tokens,
         length_penalty=float(inherit("length_penalty", 1.0)),
+        length_normalization=params.length_normalization,
         early_stopping=inherit("early_stopping", False),
         temperature=params.temperature or 1.0,
         eos_ids=eos,

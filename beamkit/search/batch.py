@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from beamkit.search.length import OFFSETS
 from beamkit.search.tables import grown, upload
 from beamkit.types import SearchSpec
 
@@ -22,6 +23,7 @@ _FIELDS = np.dtype(
         ("min_tokens", np.int64),
         ("max_tokens", np.int64),
         ("length_penalty", np.float32),
+        ("length_offset", np.int64),
         ("stop_when_full", np.bool_),
         ("never_stop_early", np.bool_),
         ("temperature", np.float32),
@@ -59,6 +61,7 @@ class SettingsTable:
             "min_tokens": spec.min_tokens,
             "max_tokens": spec.max_tokens,
             "length_penalty": spec.length_penalty,
+            "length_offset": OFFSETS[spec.length_normalization],
             # Width 1 is greedy decoding, which ends at the first EOS.
             "stop_when_full": spec.early_stopping is True or spec.beam_width == 1,
             "never_stop_early": spec.early_stopping == "never",

@@ -33,7 +33,7 @@ class Frontier:
     candidates: Tensor  # [R, 1]: how far down the ranking a live beam may come from
     eos: Tensor  # [R, E]
     last_step: Tensor  # [R, 1]
-    divisor: Tensor  # [R, 1]: length ** penalty, for a hypothesis that ends now
+    divisor: Tensor  # [R, 1]: the length divisor of a hypothesis that ends now
     best_divisor: Tensor  # [R, 1]: the same, as assumed for a live beam's prospects
     stop_when_full: Tensor  # [R, 1]
     stopping: Tensor | None  # [N, V / 8]: bits of the tokens that complete a stop string

@@ -13,6 +13,7 @@ from beamkit.search.batch import Batch, SettingsTable
 from beamkit.search.frontier import Frontier, Outcome
 from beamkit.search.guides import Guidance, GuideRules
 from beamkit.search.history import HistoryRules
+from beamkit.search.length import length_divisor
 from beamkit.search.strategies import Selection
 from beamkit.search.strategies.beam import plain
 from beamkit.search.tables import Interner, grown
@@ -167,7 +168,8 @@ def _frontier(
     length, penalty = settings["step"] + 1, settings["length_penalty"].astype(np.float64)
     horizon = np.where(settings["never_stop_early"] & (penalty > 0), settings["max_tokens"], length)
     counts = batch.upload(np.stack([settings["width"], settings["candidates"]], 1))
-    divisors = batch.upload(np.stack([length**penalty, horizon**penalty], 1).astype(np.float32))
+    divided = length_divisor([length, horizon], penalty, settings["length_offset"])
+    divisors = batch.upload(divided.T.astype(np.float32))
     flags = batch.upload(np.stack([batch.last_step[chosen], settings["stop_when_full"]], 1))
     return Frontier(
         rows=rows,

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from beamkit.errors import RowError
 from beamkit.params import DiverseGroups
+from beamkit.search.length import OFFSETS, length_divisor
 from beamkit.search.transition import Fault, Record
 from beamkit.types import SearchSpec
 
@@ -50,7 +51,8 @@ class Trellis:
                 f"No output satisfies the constraints within max_tokens={spec.max_tokens} at beam "
                 f"width {spec.beam_width}. Allow more tokens, widen the beam or relax a constraint."
             )
-        scores = steps[step, 7, place].astype(np.float64) / (step + 1.0) ** spec.length_penalty
+        offset = OFFSETS[spec.length_normalization]
+        scores = steps[step, 7, place] / length_divisor(step + 1, spec.length_penalty, offset)
         paths: list[Path] = []
         seen = set()
         for found in np.argsort(-scores, kind="stable"):

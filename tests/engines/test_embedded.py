@@ -12,6 +12,7 @@ import beamkit
 from beamkit import BeamParams, Request
 from beamkit.engines.embedded.batch import RunningBatch
 from beamkit.errors import ModelError, UnsupportedError, UsageError
+from beamkit.models.decoder import Decoder
 from tests.support.models import tiny_model
 from tests.support.parity import assert_parity, assert_same, random_cases, reference
 
@@ -168,3 +169,29 @@ def test_the_engine_needs_neither_datasets_nor_arrow(chat_model):
         "print(len(result.hypotheses))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3\n"
+
+
+def test_requests_join_the_running_batch_as_they_arrive(chat_model, steps):
+    folder, model = chat_model
+    params = BeamParams(beam_width=2, max_tokens=4, ignore_eos=True)
+    arrivals = [None, Request(0, [5], params), None, None, Request(1, [6, 7], params)]
+    results = list(beamkit.load(folder).run(arrivals))
+    assert [ids for ids, _ in steps] == [{0}, {0}, {0, 1}, {0, 1}, {1}, {1}]
+    assert_same(results[1], reference(model, [6, 7], params))
+
+
+def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(chat_model, monkeypatch):
+    folder, model = chat_model
+    logits = Decoder.logits
+
+    def greedy_for_memory(decoder, tokens, *rest):
+        torch.empty(2**60 if len(tokens) > 10 else 1, dtype=torch.uint8)
+        return logits(decoder, tokens, *rest)
+
+    monkeypatch.setattr(Decoder, "logits", greedy_for_memory)
+    engine = beamkit.load(folder)
+    with pytest.warns(UserWarning, match="Out of memory"):
+        assert_parity(engine, model, random_cases(model, 7, 20))
+    wide, narrow = engine.beam_search([[5], [6]], [BeamParams(beam_width=16), SHORT])
+    assert "Out of memory, with this row alone" in wide.error
+    assert_same(narrow, reference(model, [6], SHORT))

@@ -30,6 +30,7 @@ def test_an_exhaustive_beam_finds_what_brute_force_finds(seed):
         max_tokens=most,
         min_tokens=rng.randint(0, most - 1),
         length_penalty=rng.choice([-1.0, 0.0, 0.7, 2.0]),
+        length_normalization=rng.choice(["power", "wu"]),
         early_stopping=rng.choice([True, False, "never"]),
         eos_ids=tuple(range(1, rng.randint(1, toy.vocab - 1))),
         no_repeat_ngram_size=rng.choice([0, 2, 3]),

@@ -14,6 +14,8 @@ SCHEMA = {
     "properties": {"ok": {"type": "boolean"}, "size": {"enum": ["small", "large", 3]}},
     "required": ["ok", "size"],
     "additionalProperties": False,
+    # A random model would spend all its tokens on white space.
+    "x-guidance": {"whitespace_flexible": False},
 }
 GRAMMAR = """
 start: term ("-" term)?

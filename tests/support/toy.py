@@ -32,7 +32,8 @@ class Toy:
                 ended = tokens[-1] in spec.eos_ids or length == spec.max_tokens
                 if ended and not set(tokens[:-1]) & set(spec.eos_ids):
                     total = self.total(spec.prompt_ids, tokens)
-                    found.append((total / length**spec.length_penalty, list(tokens)))
+                    size = (5 + length) / 6 if spec.length_normalization == "wu" else length
+                    found.append((total / size**spec.length_penalty, list(tokens)))
         return sorted(found, reverse=True)
 
 

@@ -1,7 +1,7 @@
 """Which requests enter the batch next, and whether they fit."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from beamkit.engines.options import format_bytes
@@ -83,20 +83,36 @@ def _ticket(info: ModelInfo, request: Request, budget: Budget) -> Ticket:
     return ticket
 
 
-def admission_order(
-    info: ModelInfo, requests: Iterable[Request], budget: Budget, window: int
-) -> Iterator[Ticket | Result]:
-    """Requests, `window` at a time, longest first; one that cannot run comes as its result.
+class Queue:
+    """Requests, read `window` at a time and sorted longest first.
 
     Neighbours of like length waste little on padding, and the short ones fill the batch's end.
     """
-    stream = iter(requests)
-    while chunk := list(itertools.islice(stream, window)):
-        tickets = []
-        for request in chunk:
+
+    def __init__(
+        self, info: ModelInfo, requests: Iterable[Request | None], budget: Budget, window: int
+    ):
+        self._info, self._budget, self._window = info, budget, window
+        self._stream: Iterator[Request | None] | None = iter(requests)
+        self.tickets: deque[Ticket] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self.tickets) or self._stream is not None
+
+    def read(self) -> Generator[Result, None, bool]:
+        """Read a window, yielding the requests that cannot run. Returns whether it was filled."""
+        tickets, filled = [], False
+        for count, request in enumerate(self._stream or (), 1):
+            if request is None:
+                break
             try:
-                tickets.append(_ticket(info, request, budget))
+                tickets.append(_ticket(self._info, request, self._budget))
             except BeamkitError as error:
                 yield Result(request.id, [], str(error))
+            if filled := count == self._window:
+                break
+        else:
+            self._stream = None
         tickets.sort(key=lambda t: (t.shared, -t.spec.beam_width, -len(t.source) - len(t.prompt)))
-        yield from tickets
+        self.tickets += tickets
+        return filled

@@ -48,3 +48,9 @@ def default_budget(device: torch.device) -> int:
 def default_rows(device: torch.device) -> int:
     """Past these, a step gains no more from its matrix products and loses more to padding."""
     return 128 if device.type == "cpu" else 2048
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only the accelerators' allocators have an exception type of their own.
+    worded = "allocate memory" in str(error) or "out of memory" in str(error).lower()
+    return worded or isinstance(error, torch.OutOfMemoryError | MemoryError)

@@ -1,13 +1,21 @@
 """Continuous batching: a request that finishes leaves at once, and the next takes its place."""
 
-from collections.abc import Iterable, Iterator
+import dataclasses
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
 from beamkit.engines.base import Engine, EngineSetup, hypothesis
-from beamkit.engines.embedded.admission import Budget, Ticket, admission_order
+from beamkit.engines.embedded.admission import Budget, Queue, Ticket
 from beamkit.engines.embedded.batch import Running, RunningBatch
-from beamkit.engines.embedded.device import default_budget, default_rows, pick_device, pick_dtype
+from beamkit.engines.embedded.device import (
+    default_budget,
+    default_rows,
+    is_out_of_memory,
+    pick_device,
+    pick_dtype,
+)
 from beamkit.engines.embedded.prefill import PrefixCache
 from beamkit.engines.options import EngineOptions
 from beamkit.errors import RowError
@@ -49,28 +57,53 @@ class EmbeddedEngine(Engine):
         dtype = pick_dtype(options.dtype, device, info)
         return cls(info, load_decoder(info, device, dtype, options.lora), device, dtype, options)
 
-    def run(self, requests: Iterable[Request]) -> Iterator[Result]:
-        budget = self.budget
-        batch = RunningBatch(self.info, self._decoder, self.prefixes, self._device, self._dtype)
-        queue = admission_order(self.info, requests, budget, budget.rows * _WINDOW_PER_ROW)
-        waiting, changed = next(queue, None), True
-        while waiting is not None or batch.running:
-            if changed:
-                load = batch.load()
-                while waiting is not None:
-                    if not isinstance(waiting, Ticket):
-                        yield waiting
-                    elif budget.admits(fuller := load.plus(waiting, batch.next_slot)):
-                        batch.add(waiting)
-                        load = fuller
-                    else:
-                        break
-                    waiting = next(queue, None)
-                spare = min(budget.bytes - budget.needs(load), budget.bytes // 4)
-                self.prefixes.trim(load.shared, spare // budget.cell_bytes)
-            finished = batch.step() if batch.running else []
-            changed = bool(finished)
-            yield from map(self._result, finished)
+    def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
+        queue = Queue(self.info, requests, self.budget, self.budget.rows * _WINDOW_PER_ROW)
+        batch, has_room = self._new_batch(), True
+        while queue or batch.running:
+            if has_room:
+                yield from self._fill(batch, queue)
+            try:
+                finished = batch.step() if batch.running else []
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            else:
+                has_room = bool(finished) or (bool(queue) and not queue.tickets)
+                yield from map(self._result, finished)
+                continue
+            # Outside the handler, where the traceback no longer holds the failed step's tensors.
+            tickets = [running.ticket for running in batch.running.values()]
+            batch, has_room = self._new_batch(), True
+            yield from self._shrink(tickets, queue)
+
+    def _new_batch(self) -> RunningBatch:
+        return RunningBatch(self.info, self._decoder, self.prefixes, self._device, self._dtype)
+
+    def _fill(self, batch: RunningBatch, queue: Queue) -> Iterator[Result]:
+        budget, load, more = self.budget, batch.load(), True
+        while queue.tickets or more:
+            if not queue.tickets:
+                more = yield from queue.read()
+            elif budget.admits(fuller := load.plus(queue.tickets[0], batch.next_slot)):
+                batch.add(queue.tickets.popleft())
+                load = fuller
+            else:
+                break
+        spare = min(budget.bytes - budget.needs(load), budget.bytes // 4)
+        self.prefixes.trim(load.shared, spare // budget.cell_bytes)
+
+    def _shrink(self, tickets: Sequence[Ticket], queue: Queue) -> Iterator[Result]:
+        """Start the requests again, half as many at a time. One that fails alone is given up."""
+        self.prefixes.trim((), 0)
+        if len(tickets) == 1:
+            advice = "Lower the beam width or max_tokens, or shorten the row."
+            yield Result(tickets[0].id, [], f"Out of memory, with this row alone. {advice}")
+            return
+        rows = sum(ticket.spec.beam_width for ticket in tickets) // 2
+        self.budget = dataclasses.replace(self.budget, rows=rows)
+        queue.tickets.extendleft(reversed(tickets))
+        warnings.warn(f"Out of memory. Going on with at most {rows} beams a step.", stacklevel=2)
 
     def _result(self, running: Running) -> Result:
         ticket = running.ticket

@@ -47,15 +47,24 @@ class _Catalogues:
 
 
 def search(
-    llm: Any, info: ModelInfo, submissions: Iterable[Submission], limit: int
+    llm: Any, info: ModelInfo, submissions: Iterable[Submission | None], limit: int
 ) -> Generator[tuple[Submission, list[Path] | RowError], None, None]:
-    """Yield each submission with its n-best list as it finishes, with at most `limit` in flight."""
+    """Yield each submission with its n-best list as it finishes, with at most `limit` in flight.
+
+    A `None` says that no other is waiting yet.
+    """
     engine, catalogues = llm.llm_engine, _Catalogues(llm)
-    stream = iter(submissions)
+    stream, ended = iter(submissions), False
     flying: dict[str, tuple[Submission, Job]] = {}
     try:
         while True:
-            while len(flying) < limit and (own := next(stream, None)) is not None:
+            while len(flying) < limit:
+                try:
+                    own = next(stream)
+                except StopIteration:
+                    own, ended = None, True
+                if own is None:
+                    break
                 if isinstance(job := own.job, RowError):
                     yield own, job
                     continue
@@ -71,9 +80,9 @@ def search(
                 else:
                     flying[name] = own, job
             catalogues.keep_only(job for _, job in flying.values())
-            if not flying:
+            if ended and not flying:
                 return
-            for output in engine.step():
+            for output in engine.step() if flying else ():
                 if output.finished and output.request_id in flying:
                     own, _ = flying.pop(output.request_id)
                     try:
