@@ -2,4 +2,6 @@
 
 from collections.abc import Callable
 
-COMMANDS: dict[str, Callable[..., None]] = {}
+from beamkit.cli.show import show
+
+COMMANDS: dict[str, Callable[..., None]] = {"show": show}

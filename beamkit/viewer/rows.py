@@ -1,0 +1,94 @@
+"""A row as it is shown: its hypotheses, how sure the model was, and what looks wrong."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from beamkit.data.predictions import ResultRow
+from beamkit.data.results import HYPOTHESIS_FIELDS
+from beamkit.viewer.spelling import Entry
+
+# The least probability of each shade, from sure to unsure.
+SHADES = (0.8, 0.5, 0.2, 0.0)
+_LOW_CONFIDENCE = 0.4
+_LOOP_WORDS, _LOOP_TIMES = 4, 3
+
+
+def shade(probability: float) -> int:
+    return next(index for index, least in enumerate(SHADES) if probability >= least)
+
+
+def finite(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def probabilities(entry: Entry) -> list[float]:
+    """Each token's. A bias can lift a log-probability above 0."""
+    logprobs = map(finite, entry.get("token_logprobs") or ())
+    return [0.0 if value is None else math.exp(min(value, 0)) for value in logprobs]
+
+
+def confidence(entry: Entry) -> float | None:
+    """The geometric mean of the tokens' probabilities."""
+    if not (each := probabilities(entry)):
+        return None
+    return math.exp(sum(map(math.log, each)) / len(each)) if all(each) else 0.0
+
+
+def notes(entry: Entry) -> dict[str, str]:
+    """What a task has added to a hypothesis, such as an SQL candidate's verdict."""
+    return {
+        name: f"{value:.4g}" if isinstance(value, float) else str(value)
+        for name, value in entry.items()
+        if name not in HYPOTHESIS_FIELDS and value is not None
+    }
+
+
+def _loops(text: str) -> bool:
+    words = text.split()
+    runs = Counter(zip(*(words[start:] for start in range(_LOOP_WORDS)), strict=False))
+    return max(runs.values(), default=0) >= _LOOP_TIMES
+
+
+@dataclass(frozen=True)
+class ShownRow:
+    """`chosen` is the prediction's place in `nbest`. `quality` is its score against `reference`."""
+
+    number: int
+    input: str
+    prediction: str | None
+    nbest: Sequence[Entry]
+    chosen: int | None
+    error: str | None
+    confidence: float | None
+    flags: tuple[str, ...]
+    reference: str | None = None
+    quality: float | None = None
+
+
+def _flags(row: ResultRow, best: Mapping[str, Any], sureness: float | None) -> tuple[str, ...]:
+    if row.prediction is None:
+        return ("failed",)
+    scores = [score for one in row.nbest if (score := finite(one.get("score"))) is not None]
+    own = finite(best.get("score"))
+    marks = {
+        "cut off": best.get("finish_reason") == "length",
+        "empty": not row.prediction.strip(),
+        "repeats": _loops(row.prediction),
+        "unsure": sureness is not None and sureness < _LOW_CONFIDENCE,
+        "reranked": own is not None and own < max(scores),
+    }
+    return tuple(name for name, holds in marks.items() if holds)
+
+
+def shown_row(row: ResultRow, input: str) -> ShownRow:
+    texts = [one["text"] for one in row.nbest]
+    chosen = texts.index(row.prediction) if row.prediction in texts else None
+    best = {} if chosen is None else row.nbest[chosen]
+    sureness = confidence(best)
+    flags = _flags(row, best, sureness)
+    return ShownRow(
+        row.number, input, row.prediction, row.nbest, chosen, row.error, sureness, flags
+    )

@@ -1,0 +1,75 @@
+"""N-best lists in the terminal, coloured by the probability of each token."""
+
+import re
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from beamkit.viewer.rows import SHADES, ShownRow, finite, notes, probabilities, shade
+from beamkit.viewer.spelling import Entry, Speller
+from beamkit.viewer.view import View
+
+_STYLES = ("green", "default", "yellow", "bold red")
+_BARS = "▁▂▃▄▅▆▇█"
+_LONGEST_INPUT = 300
+# What a terminal would obey instead of printing, and what no encoding can write.
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _coloured(entry: Entry, speller: Speller | None) -> Text:
+    each, pieces = probabilities(entry), speller and speller.split(entry)
+    if not pieces or len(pieces) != len(each):
+        bars = [(_BARS[min(int(p * len(_BARS)), len(_BARS) - 1)], _STYLES[shade(p)]) for p in each]
+        return Text.assemble(printable(entry["text"]), "\n" if bars else "", *bars)
+    text, carried = Text(), 1.0
+    for piece, probability in zip(pieces, each, strict=True):
+        carried *= probability
+        if piece:  # a token that shows nothing, such as half a character, counts toward the next
+            text.append(printable(piece), _STYLES[shade(carried)])
+            carried = 1.0
+    return text
+
+
+def _row(row: ShownRow, speller: Speller | None) -> Iterator[RenderableType]:
+    cut = "…" if len(row.input) > _LONGEST_INPUT else ""
+    head = Text.assemble((f"{row.number}  ", "bold cyan"))
+    head.append(printable(row.input[:_LONGEST_INPUT]) + cut, "bold")
+    yield head.append("".join(f"  [{flag}]" for flag in row.flags), "magenta")
+    lines = Table.grid(padding=(0, 1))
+    lines.add_column(justify="right", style="dim", min_width=10, no_wrap=True)
+    lines.add_column(overflow="fold")
+    if row.error is not None:
+        lines.add_row("error", Text(printable(row.error), "red"))
+    elif row.chosen is None:
+        lines.add_row("*", Text(printable(row.prediction or "")))
+    for index, entry in enumerate(row.nbest):
+        text, score = _coloured(entry, speller), finite(entry.get("score"))
+        if remarks := ", ".join(f"{name}: {value}" for name, value in notes(entry).items()):
+            text.append(f"\n{printable(remarks)}", "dim")
+        mark = "* " if index == row.chosen else ""
+        lines.add_row(mark + ("" if score is None else f"{score:.3f}"), text)
+    if row.reference is not None:
+        lines.add_row("reference", Text(printable(row.reference), "italic"))
+    yield lines
+
+
+def print_view(view: View, console: Console) -> None:
+    for row in view.rows:
+        for part in _row(row, view.speller):
+            console.print(part)
+        console.print()
+    if any(row.nbest for row in view.rows):
+        names = [f"{least:.0%}+" if least else f"under {SHADES[-2]:.0%}" for least in SHADES]
+        legend = Text("  ").join(map(Text, names, _STYLES))
+        console.print(Text.assemble("Token probability: ", legend, ".  * marks the prediction."))
+        if view.speller is None:
+            console.print("Each bar is a token. Pass --model to colour the text itself.")
+    console.print(Text(", ".join(f"{name}: {value}" for name, value, _ in view.figures)))
+    if len(view.rows) < view.total:
+        console.print(f"Showing {len(view.rows):,} of {view.total:,} rows: see --limit and --row.")
