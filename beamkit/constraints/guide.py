@@ -44,6 +44,8 @@ class Guide:
         self._automata, self._phrases, self._stops = automata, phrases, stops
         self._eos = token_set(vocab_size, spec.eos_ids)
         self._not_eos = ~self._eos
+        forced = () if spec.forced_eos_id is None else (spec.forced_eos_id,)
+        self._last = token_set(vocab_size, (*spec.eos_ids, *forced))
 
     def start(self) -> GuideState:
         return GuideState(
@@ -80,7 +82,7 @@ class Guide:
         if progress and progress.otherwise:
             self._hurry(allowed, progress, left)
         if valid:
-            allowed |= self._eos
+            allowed |= self._eos if left else self._last
         stopping = None
         if self._stops:
             stopping, good = self._stops.verdict(state.stops, valid)

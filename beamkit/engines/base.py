@@ -80,8 +80,8 @@ class Engine(ABC):
 def hypothesis(info: ModelInfo, spec: SearchSpec, path: Path) -> Hypothesis:
     """Give a finished path its text and its finish reason."""
     tokens = path.token_ids
-    has_eos = tokens[-1] in spec.eos_ids
     forced = len(tokens) == spec.max_tokens and spec.forced_eos_id is not None
+    has_eos = forced or tokens[-1] in spec.eos_ids
     # A structured text may take even a forced EOS only where it is complete.
     complete = has_eos and (spec.constraints.structured or not forced)
     reason: FinishReason = "stop" if complete else "length"

@@ -11,7 +11,9 @@ import beamkit
 from beamkit import BeamParams, Constraints
 from beamkit.errors import UsageError
 from tests.support.checkers import CHOICES, assert_satisfied, constrained_cases
+from tests.support.models import tiny_model
 from tests.support.parity import direct_logprobs
+from tests.support.tokenizers import byte_level
 
 
 @pytest.fixture(scope="module")
@@ -129,8 +131,19 @@ def test_stop_strings_end_hypotheses_where_transformers_does(engine, chat_model)
         out.sequences_scores.tolist(), abs=1e-4
     )
     for one in result.hypotheses:
-        assert one.finish_reason == "stop"
-        assert one.text == re.split("k|er|7", tokenizer.decode(one.token_ids))[0]
+        before, *after = re.split("k|er|7", tokenizer.decode(one.token_ids))
+        assert (one.text, one.finish_reason) == (before, "stop" if after else "length")
+    assert "stop" in {one.finish_reason for one in result.hypotheses}
+
+
+def test_a_banned_word_cannot_hide_in_the_token_that_stops_the_text(tmp_path):
+    tokenizer = byte_level()
+    tokenizer.add_tokens([" cat!"])
+    tiny_model("llama", tmp_path, tokenizer)
+    engine, bias = beamkit.load(tmp_path), {len(tokenizer) - 1: 50}
+    assert best(engine, Constraints(stop=["!"]), token_bias=bias).hypotheses[0].text.endswith("cat")
+    result = best(engine, Constraints(stop=["!"], banned_words=["cat"]), token_bias=bias)
+    assert not any("cat" in one.text for one in result.hypotheses)
 
 
 def test_a_stop_string_ends_a_structured_text_only_where_it_is_complete(engine):

@@ -51,10 +51,9 @@ def random_constraints(rng):
             {"choices": CHOICES, "regex": r"[a-z ]+"},
         ]
     )
-    # Single letters, because a random model writes little else that could be banned.
-    words = (
-        {"banned_words": rng.sample("abcdefghijklmnopqrsuvwxyz", 12)} if rng.random() < 0.4 else {}
-    )
+    # Mostly single letters, because a random model writes little else that could be banned.
+    bannable = ["small", "true", *"cdhipquvxyz"]
+    words = {"banned_words": rng.sample(bannable, 9)} if rng.random() < 0.4 else {}
     if not structure:
         words["required_phrases"] = rng.sample(PHRASES, rng.randint(0, 2))
         words["stop"] = rng.sample(
