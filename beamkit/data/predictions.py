@@ -63,9 +63,16 @@ def find_prefix(source: Source, asked: str | None) -> str | None:
     return whole[0] if whole else "" if "" in found else None
 
 
-def _is_nbest(value: Any) -> bool:
-    return isinstance(value, list) and all(
-        isinstance(one, Mapping) and isinstance(one.get("text"), str) for one in value
+def _is_list_of(values: Any, *kinds: type) -> bool:
+    return values is None or (isinstance(values, list) and set(map(type, values)) <= set(kinds))
+
+
+def _is_hypothesis(one: Any) -> bool:
+    return (
+        isinstance(one, Mapping)
+        and isinstance(one.get("text"), str)
+        and _is_list_of(one.get("token_ids"), int)
+        and _is_list_of(one.get("token_logprobs"), float, int, type(None))
     )
 
 
@@ -74,7 +81,7 @@ def result_rows(source: Source, prefix: str) -> Iterator[ResultRow]:
         prediction, nbest, error = (row.get(prefix + n) for n in ("prediction", "nbest", "error"))
         if not isinstance(prediction, str | None):
             raise DataError(f"{source.name}, row {number}: the prediction is not text.")
-        if nbest is not None and not _is_nbest(nbest):
+        if nbest is not None and not (isinstance(nbest, list) and all(map(_is_hypothesis, nbest))):
             raise DataError(f"{source.name}, row {number}: nbest is not a list of hypotheses.")
         # A table of text has no null: there, a row that did not fail has an empty error.
         error = str(error) if error else None
