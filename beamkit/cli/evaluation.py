@@ -2,6 +2,12 @@
 
 from collections.abc import Callable
 
+from beamkit.cli import score
 from beamkit.cli.show import show
 
-COMMANDS: dict[str, Callable[..., None]] = {"show": show}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "score translation": score.translation,
+    "score summary": score.summary,
+    "score exact": score.exact,
+    "show": show,
+}

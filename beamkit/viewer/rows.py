@@ -37,13 +37,13 @@ def confidence(entry: Entry) -> float | None:
     return math.exp(sum(map(math.log, each)) / len(each)) if all(each) else 0.0
 
 
-def notes(entry: Entry) -> dict[str, str]:
+def notes(entry: Entry) -> list[tuple[str, str]]:
     """What a task has added to a hypothesis, such as an SQL candidate's verdict."""
-    return {
-        name: f"{value:.4g}" if isinstance(value, float) else str(value)
+    return [
+        (f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}", "")
         for name, value in entry.items()
         if name not in HYPOTHESIS_FIELDS and value is not None
-    }
+    ]
 
 
 def _loops(text: str) -> bool:

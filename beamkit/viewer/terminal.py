@@ -12,6 +12,7 @@ from beamkit.viewer.spelling import Entry, Speller
 from beamkit.viewer.view import View
 
 _STYLES = ("green", "default", "yellow", "bold red")
+_TONES = {"good": "green", "bad": "red", "": "dim"}
 _BARS = "▁▂▃▄▅▆▇█"
 _LONGEST_INPUT = 300
 # What a terminal would obey instead of printing, and what no encoding can write.
@@ -50,12 +51,13 @@ def _row(row: ShownRow, speller: Speller | None) -> Iterator[RenderableType]:
         lines.add_row("*", Text(printable(row.prediction or "")))
     for index, entry in enumerate(row.nbest):
         text, score = _coloured(entry, speller), finite(entry.get("score"))
-        if remarks := ", ".join(f"{name}: {value}" for name, value in notes(entry).items()):
-            text.append(f"\n{printable(remarks)}", "dim")
+        if remarks := [Text(printable(note), _TONES[tone]) for note, tone in notes(entry)]:
+            text.append("\n").append(Text(", ").join(remarks))
         mark = "* " if index == row.chosen else ""
         lines.add_row(mark + ("" if score is None else f"{score:.3f}"), text)
     if row.reference is not None:
-        lines.add_row("reference", Text(printable(row.reference), "italic"))
+        quality = (f"  ({row.quality:.1f})", "dim")
+        lines.add_row("reference", Text.assemble((printable(row.reference), "italic"), quality))
     yield lines
 
 

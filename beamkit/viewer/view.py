@@ -1,5 +1,6 @@
 """A result file as it is shown: figures over all of its rows, and the rows that were asked for."""
 
+import dataclasses
 import heapq
 import json
 from collections import Counter
@@ -11,6 +12,7 @@ from beamkit.data.columns import text_column, value_at
 from beamkit.data.predictions import find_prefix, result_rows, stored_record
 from beamkit.data.source import Source
 from beamkit.errors import DataError, UsageError
+from beamkit.viewer.quality import Quality, measure_quality
 from beamkit.viewer.rows import ShownRow, shown_row
 from beamkit.viewer.spelling import Speller, find_speller
 
@@ -19,6 +21,7 @@ ORDERS: Mapping[str, Callable[[ShownRow], Any]] = {
     "row": lambda row: row.number,
     "confidence": lambda row: (row.prediction is not None, _or_last(row.confidence)),
     "flags": lambda row: (row.prediction is not None, -len(row.flags)),
+    "quality": lambda row: row.quality,
 }
 _USUAL_INPUTS = ("text", "question", "source", "src", "article", "document", "prompt", "input")
 _SAMPLES = 8
@@ -38,6 +41,8 @@ class ViewOptions:
     sort: str = "row"
     limit: int | None = None
     rows: Sequence[int] = ()
+    reference_column: str | None = None
+    score: str | None = None
 
     def __post_init__(self) -> None:
         if self.sort not in ORDERS:
@@ -57,6 +62,7 @@ class View:
     total: int
     sort: str
     speller: Speller | None
+    quality: str | None  # the name of the rows' metric
 
 
 class _Totals:
@@ -98,10 +104,24 @@ def _as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def _rows(
+    source: Source, prefix: str, column: str | None, quality: Quality | None
+) -> Iterator[ShownRow]:
+    for index, row in enumerate(result_rows(source, prefix)):
+        shown = shown_row(row, _as_text(value_at(row.values, column)) if column else "")
+        if quality is not None:
+            reference = "\n".join(quality.references[index])
+            shown = dataclasses.replace(shown, reference=reference, quality=quality.rows[index])
+        yield shown
+
+
 def build_view(
-    source: Source, options: ViewOptions, record: Mapping[str, Any] | None = None
+    source: Source,
+    options: ViewOptions,
+    references: Sequence[Source] = (),
+    record: Mapping[str, Any] | None = None,
 ) -> View:
-    """Holds only the rows that it will show."""
+    """Holds the hypotheses of only those rows that it will show."""
     record = record or stored_record(source)
     prefix = "" if source.total == 0 else find_prefix(source, options.result_prefix)
     if prefix is None:
@@ -109,12 +129,13 @@ def build_view(
             f"{source.name} has no prediction column. Show a result that was written as .jsonl, "
             ".parquet or .arrow."
         )
-    column = _input_column(source, prefix, options.column, record)
+    column, quality = _input_column(source, prefix, options.column, record), None
+    if references or options.reference_column or options.score or options.sort == "quality":
+        quality = measure_quality(
+            source, prefix, references, options.reference_column, options.score, record
+        )
     totals, wanted, key = _Totals(), set(options.rows), ORDERS[options.sort]
-    every = totals.counting(
-        shown_row(row, _as_text(value_at(row.values, column)) if column else "")
-        for row in result_rows(source, prefix)
-    )
+    every = totals.counting(_rows(source, prefix, column, quality))
     asked = (row for row in every if not wanted or row.number in wanted)
     if options.limit is None:
         rows = sorted(asked, key=key)
@@ -123,5 +144,13 @@ def build_view(
     if absent := sorted(number for number in wanted if not 1 <= number <= totals.rows):
         raise UsageError(f"There is no row {absent[0]}: {source.name} has rows 1 to {totals.rows}.")
     samples = [r.nbest[0] for r in rows if r.nbest and r.nbest[0].get("token_ids")][:_SAMPLES]
-    speller = find_speller(samples, options.model, record)
-    return View(source.name, record, totals.figures(), rows, totals.rows, options.sort, speller)
+    return View(
+        title=source.name,
+        record=record,
+        figures=[*(quality.figures if quality else ()), *totals.figures()],
+        rows=rows,
+        total=totals.rows,
+        sort=options.sort,
+        speller=find_speller(samples, options.model, record),
+        quality=quality.name if quality else None,
+    )
