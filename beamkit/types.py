@@ -42,11 +42,15 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Result:
-    """A request's hypotheses, best first, or the reason why it has none."""
+    """A request's hypotheses, best first, or the reason why it has none.
+
+    `approximate` says that the remote engine saw too few tokens to be sure of the exact beams.
+    """
 
     id: int
     hypotheses: list[Hypothesis]
     error: str | None = None
+    approximate: bool = False
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,9 @@ class ModelOptions:
     vllm_arg: Annotated[
         list[str] | None, _model("An argument for vllm.LLM. Repeatable.", metavar="NAME=VALUE")
     ] = None
+    base_url: Annotated[str | None, _model("The remote engine's endpoint.")] = None
+    served_model: Annotated[str | None, _model("Its name for the model, if not --model.")] = None
+    concurrency: Annotated[int | None, _model("Calls to it at once. Default: 16.")] = None
 
 
 @dataclass(frozen=True)
@@ -111,4 +114,7 @@ def engine_options(model: ModelOptions) -> EngineOptions:
         memory_budget=None if model.memory_budget is None else parse_bytes(model.memory_budget),
         max_rows=model.max_rows,
         vllm_args={name.replace("-", "_"): value for name, value in vllm_args.items()},
+        base_url=model.base_url,
+        served_model=model.served_model,
+        concurrency=model.concurrency,
     )

@@ -27,6 +27,9 @@ def load(
     memory_budget: int | str | None = None,
     max_rows: int | None = None,
     vllm_args: Mapping[str, Any] | None = None,
+    base_url: str | None = None,
+    served_model: str | None = None,
+    concurrency: int | None = None,
 ) -> Engine:
     """Load a Hugging Face model, by name or from a folder. docs/engines.md has the options."""
     options = EngineOptions(
@@ -38,6 +41,9 @@ def load(
         memory_budget=None if memory_budget is None else parse_bytes(memory_budget),
         max_rows=max_rows,
         vllm_args=vllm_args or {},
+        base_url=base_url,
+        served_model=served_model,
+        concurrency=concurrency,
     )
     return start_engine(load_info(os.fspath(model), revision), options)
 
@@ -53,6 +59,10 @@ def _vllm_suits(info: ModelInfo, options: EngineOptions) -> bool:
 
 
 def start_engine(info: ModelInfo, options: EngineOptions) -> Engine:
+    if options.engine == "remote":
+        from beamkit.engines.remote.engine import RemoteEngine
+
+        return RemoteEngine.start(info, options)
     if options.engine == "vllm" or (options.engine == "auto" and _vllm_suits(info, options)):
         import_extra("vllm", "vllm")
         from beamkit.engines.vllm.engine import VllmEngine

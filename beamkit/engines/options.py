@@ -7,8 +7,10 @@ from typing import Any
 
 from beamkit.errors import UsageError
 
-ENGINES = ("auto", "embedded", "vllm")
+ENGINES = ("auto", "embedded", "vllm", "remote")
 DTYPES = ("float32", "bfloat16", "float16")
+_REMOTE_ONLY = ("base_url", "served_model", "concurrency")
+_LOCAL_ONLY = ("device", "dtype", "lora", "memory_budget", "vllm_args")
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
@@ -36,11 +38,25 @@ class EngineOptions:
     memory_budget: int | None = None
     max_rows: int | None = None
     vllm_args: Mapping[str, Any] = field(default_factory=dict)
+    base_url: str | None = field(default=None, repr=False)  # it may hold a password
+    served_model: str | None = None
+    concurrency: int | None = None
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
             raise UsageError(f"engine must be one of {', '.join(ENGINES)}; got {self.engine!r}.")
         if self.dtype not in (None, *DTYPES):
             raise UsageError(f"dtype must be one of {', '.join(DTYPES)}; got {self.dtype!r}.")
-        if self.max_rows is not None and not (isinstance(self.max_rows, int) and self.max_rows > 0):
-            raise UsageError(f"max_rows must be a whole number, 1 or more; got {self.max_rows!r}.")
+        for name in ("max_rows", "concurrency"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and value > 0):
+                raise UsageError(f"{name} must be a whole number, 1 or more; got {value!r}.")
+        remote = self.engine == "remote"
+        for name in _LOCAL_ONLY if remote else _REMOTE_ONLY:
+            if getattr(self, name):
+                why = "the server decides that" if remote else "pass --engine remote"
+                raise UsageError(f"{name} has no effect on the {self.engine} engine: {why}.")
+        if remote and not self.base_url:
+            raise UsageError(
+                "The remote engine needs --base-url, such as http://127.0.0.1:8000/v1."
+            )

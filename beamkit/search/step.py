@@ -59,6 +59,8 @@ class BeamSearch:
         selection = Selection.of(spec)
         self._settings.write(slot, spec, self._selections.acquire(selection) if selection else 0)
         self._scores = grown(self._scores, (0, 2, spec.beam_width), -torch.inf)
+        self._scores[slot].fill_(-torch.inf)
+        self._scores[slot, 0, 0].zero_()
         self._history.add(slot, spec)
         if guide is not None:
             self._guides.add(slot, guide)
@@ -73,22 +75,26 @@ class BeamSearch:
 
     @torch.inference_mode()
     def step(
-        self, slots: NDArray[np.int64], present: NDArray[np.bool_], logits: Tensor
+        self,
+        slots: NDArray[np.int64],
+        present: NDArray[np.bool_],
+        logits: Tensor,
+        normalized: bool = False,
     ) -> Transition:
         """Advance the searches in `slots` [R] by one token, without waiting for the device.
 
         `present` [R, K] marks the beams that have a row in `logits` [N, V], in that order. It
         must cover every live beam, and K the widest request. `logits` is overwritten.
+        With `normalized`, it holds log-probabilities already.
         """
         batch = Batch(self._settings, slots, present, self._device)
         slot, beams = batch.upload(slots), present.shape[1]
         self._scores = grown(self._scores, (0, 2, beams), -torch.inf)
-        starting = batch.upload(batch.settings["step"] == 0)[:, None, None]
-        initial = self._scores.new_full((2, beams), -torch.inf)
-        initial[0, :1] = 0
-        scores, finished = torch.where(starting, initial, self._scores[slot, :, :beams]).unbind(1)
+        scores, finished = self._scores[slot, :, :beams].unbind(1)
 
-        logprobs, normalizer = _log_softmax(batch, logits)
+        logprobs, normalizer = logits, logits.new_zeros(len(logits))
+        if not normalized:
+            logprobs, normalizer = _log_softmax(batch, logits)
         # A dead beam borrows the row of its request's best, so no other row's NaN can reach it.
         rows = batch.upload(batch.row_index)
         rows = torch.where(scores > -torch.inf, rows, rows.gather(1, scores.argmax(1, True)))

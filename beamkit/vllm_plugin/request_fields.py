@@ -102,6 +102,9 @@ def request_params(request: Any, most_rows: int) -> BeamParams:
         if extra.get(name) in (0, 1):
             extra[name] = bool(extra[name])
     values = _standard_fields(request)
+    # The completions route fills in its default as if the client had given it.
+    if values.get("max_tokens") == type(request).model_fields["max_tokens"].default:
+        values["max_tokens"] = extra.get("max_tokens", values.get("max_tokens"))
     for name in values.keys() & extra.keys():
         if values[name] != extra[name]:
             raise UsageError(f"{name} is set both in the request and in vllm_xargs; keep one.")

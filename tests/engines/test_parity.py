@@ -1,13 +1,11 @@
 """The embedded engine against `transformers.generate`."""
 
-import peft
 import pytest
-import torch
 
 import beamkit
 from beamkit import BeamParams, Request
 from beamkit.errors import ModelError
-from tests.support.models import FAMILIES, tiny_model
+from tests.support.models import FAMILIES, save_adapter, tiny_model
 from tests.support.parity import assert_parity, assert_same, random_cases, reference
 
 
@@ -72,14 +70,6 @@ def test_a_shared_prefix_is_computed_once_and_changes_nothing(family, tmp_path):
         for request, result in zip(requests, results, strict=True):
             assert_same(result, reference(model, request.prompt, request.params))
     assert engine.prefixes.computed == 2
-
-
-def save_adapter(model, folder, targets):
-    torch.manual_seed(1)
-    config = peft.LoraConfig(r=4, lora_alpha=8, target_modules=targets, init_lora_weights=False)
-    adapted = peft.get_peft_model(model, config).eval()
-    adapted.save_pretrained(folder)
-    return adapted.get_base_model()
 
 
 @pytest.mark.parametrize(("family", "targets"), [("llama", ["q_proj", "up_proj"]), ("t5", ["v"])])

@@ -128,3 +128,12 @@ def test_a_step_neither_loops_over_beams_nor_reads_a_tensor(strategy):
     assert few == many
     # On a GPU each of these would make the host wait.
     assert not {"item", "_local_scalar_dense", "nonzero", "is_nonzero", "masked_select"} & set(many)
+
+
+def test_a_slot_keeps_nothing_of_a_wider_search_that_had_it_before():
+    toy = Toy(30)
+    earlier = SearchSpec((0,), 6, max_tokens=1)
+    narrow = SearchSpec((1,), 2, max_tokens=8, n_best=2, early_stopping=True)
+    later = SearchSpec((2,), 6, max_tokens=8)
+    found = search(toy, [earlier, narrow, later], starts=[0, 1, 3])[1]
+    assert found.best() == search(toy, [narrow])[0].best()

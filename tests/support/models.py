@@ -1,5 +1,6 @@
 """Tiny models of every family, with random weights that give sharp, varied distributions."""
 
+import peft
 import torch
 import transformers as hf
 
@@ -94,3 +95,11 @@ def tiny_model(family, folder, tokenizer=None, generation=None, **overrides):
     if tokenizer:
         tokenizer.save_pretrained(folder)
     return auto_class(config).from_pretrained(folder, dtype=torch.float32).eval()
+
+
+def save_adapter(model, folder, targets):
+    torch.manual_seed(1)
+    config = peft.LoraConfig(r=4, lora_alpha=8, target_modules=targets, init_lora_weights=False)
+    adapted = peft.get_peft_model(model, config).eval()
+    adapted.save_pretrained(folder)
+    return adapted.get_base_model()

@@ -138,3 +138,15 @@ def next_logprobs(model, prompt, generated):
 
 def direct_logprobs(model, prompt, generated):
     return next_logprobs(model, prompt, generated)[range(len(generated)), generated].tolist()
+
+
+def assert_same_results(found, expected):
+    """Two engines' results, for searches that transformers has no counterpart of."""
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.error == theirs.error
+        assert [(h.token_ids, h.text, h.finish_reason) for h in ours.hypotheses] == [
+            (h.token_ids, h.text, h.finish_reason) for h in theirs.hypotheses
+        ]
+        for one, other in zip(ours.hypotheses, theirs.hypotheses, strict=True):
+            assert one.score == pytest.approx(other.score, abs=1e-4, rel=1e-5)
+            assert one.token_logprobs == pytest.approx(other.token_logprobs, abs=1e-4)

@@ -11,7 +11,7 @@ from vllm.platforms import current_platform
 from beamkit.engines.base import Engine, EngineSetup, hypothesis
 from beamkit.engines.options import EngineOptions
 from beamkit.engines.vllm.client import Submission, search
-from beamkit.engines.vllm.setup import ENCODER_DECODERS, engine_args
+from beamkit.engines.vllm.setup import CPU_DEFAULTS, ENCODER_DECODERS, engine_args
 from beamkit.errors import BeamkitError, ModelError, RowError, UnsupportedError, first_line
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import Job, resolve
@@ -29,13 +29,8 @@ def runs(info: ModelInfo) -> bool:
 
 def _llm_arguments(info: ModelInfo, options: EngineOptions) -> dict[str, Any]:
     arguments: dict[str, Any] = {"max_model_len": -1, "skip_tokenizer_init": not info.tokenizer}
-    if current_platform.is_cpu():  # left alone, vLLM takes most of the RAM and compiles for minutes
-        arguments |= {
-            "dtype": "float32",
-            "enforce_eager": True,
-            "block_size": 32,
-            "kv_cache_memory_bytes": 2**31,
-        }
+    if current_platform.is_cpu():
+        arguments |= CPU_DEFAULTS
     if options.lora is not None:
         config = lora_config(options.lora)
         rank = max([config.r, *config.rank_pattern.values()])

@@ -9,6 +9,13 @@ SCHEDULER = "beamkit.vllm_plugin.scheduler.make_scheduler"
 WORKER = "beamkit.vllm_plugin.worker.Worker"
 # Architectures for which the plugin brings a model class.
 ENCODER_DECODERS = ("BartForConditionalGeneration", "MBartForConditionalGeneration")
+# Left alone on a CPU, vLLM takes most of the RAM and compiles for minutes.
+CPU_DEFAULTS = {
+    "dtype": "float32",
+    "enforce_eager": True,
+    "block_size": 32,
+    "kv_cache_memory_bytes": 2**31,
+}
 
 
 @dataclass(frozen=True)

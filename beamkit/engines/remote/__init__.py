@@ -1,0 +1,1 @@
+"""The beam step over an OpenAI-compatible completions endpoint."""

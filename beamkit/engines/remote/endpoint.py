@@ -1,0 +1,135 @@
+"""One call to the endpoint: the likeliest tokens after a prompt, with retries."""
+
+import email.utils
+import math
+import random
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import httpx
+
+from beamkit.engines.http import KEY_VARIABLES, api_url, auth_headers, complaint, shown
+from beamkit.errors import BeamkitError, ModelError, RowError, first_line
+
+ATTEMPTS = 8
+FIRST_DELAY, LONGEST_DELAY = 0.25, 30.0
+LONGEST_RETRY_AFTER = 900.0
+TIMEOUT = httpx.Timeout(300.0, connect=10.0)
+# What vLLM and OpenAI allow by default: tried in turn when more are refused.
+_USUAL_CAPS = (20, 5)
+_IDS_FIELD = "return_tokens_as_token_ids"  # vLLM's extension
+_NOT_FOR_THIS_ROW = (401, 403, 404, 405)
+
+
+class Top(NamedTuple):
+    """`logprobs` by the endpoint's names for tokens; empty if it only says that the text ends."""
+
+    logprobs: dict[str, float]
+    asked: int
+
+
+class _Retry(Exception):
+    def __init__(self, final: BeamkitError, after: float | None = None):
+        self.final, self.after = final, after
+
+
+def retry_after(response: httpx.Response) -> float | None:
+    """Seconds to wait, from a Retry-After of either form."""
+    value = response.headers.get("Retry-After", "")
+    try:
+        seconds = float(value)
+    except ValueError:
+        date = email.utils.parsedate_tz(value)
+        seconds = email.utils.mktime_tz(date) - time.time() if date else math.nan
+    return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+
+def _logprobs(response: httpx.Response) -> dict[str, float]:
+    try:
+        choice = response.json()["choices"][0]
+        found = ((choice.get("logprobs") or {}).get("top_logprobs") or [None])[0] or {}
+        values = {str(name): float(value) for name, value in found.items()}
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise _Retry(RowError("The endpoint's answer is not a completion.")) from error
+    if not all(value < 1e-3 for value in values.values()):
+        raise _Retry(RowError("The endpoint returned numbers that are no log-probabilities."))
+    if not values and choice.get("finish_reason") != "stop":
+        raise _Retry(RowError("The endpoint returned no log-probabilities."))
+    return values
+
+
+class Endpoint:
+    """Raises RowError where one prompt fails, and ModelError where every other would too."""
+
+    def __init__(self, base_url: str, model: str, concurrency: int):
+        url = api_url(base_url)
+        self.name, self._model = shown(url), model
+        limits = httpx.Limits(max_connections=concurrency, max_keepalive_connections=concurrency)
+        self._client = httpx.Client(
+            base_url=url, headers=auth_headers(), timeout=TIMEOUT, limits=limits
+        )
+        self._cap: float = math.inf
+        self._gives_ids = True
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._client.close()
+
+    def top(self, prompt: Sequence[int], count: int) -> Top:
+        attempt = 1
+        while True:
+            try:
+                return self._attempt(prompt, count)
+            except _Retry as retry:
+                backoff = min(FIRST_DELAY * 2 ** (attempt - 1), LONGEST_DELAY)
+                delay = backoff * random.uniform(0.5, 1) if retry.after is None else retry.after
+                if attempt == ATTEMPTS or delay > LONGEST_RETRY_AFTER or self._closed.wait(delay):
+                    raise retry.final from retry.__cause__
+            attempt += 1
+
+    def _attempt(self, prompt: Sequence[int], count: int) -> Top:
+        count = int(min(count, self._cap))
+        body: dict[str, Any] = {
+            "model": self._model,
+            "prompt": list(prompt),
+            "max_tokens": 1,
+            # Some servers report log-probabilities after the temperature; 1 leaves them alone.
+            "temperature": 1,
+            "logprobs": count,
+            **({_IDS_FIELD: True} if self._gives_ids else {}),
+        }
+        try:
+            response = self._client.post("completions", json=body)
+        except httpx.RequestError as error:
+            failure = f"{self.name} does not answer: {first_line(error)}. Check --base-url."
+            raise _Retry(ModelError(failure)) from error
+        if response.is_success:
+            return Top(_logprobs(response), count)
+        if response.status_code in (400, 422) and self._ask_for_less(response.text, body):
+            return self._attempt(prompt, count)
+        raise self._failure(response)
+
+    def _ask_for_less(self, refusal: str, body: dict[str, Any]) -> bool:
+        if _IDS_FIELD in refusal and _IDS_FIELD in body:
+            self._gives_ids = False
+            return True
+        lower = [cap for cap in _USUAL_CAPS if cap < body["logprobs"]]
+        if "logprobs" in refusal and lower:
+            self._cap = min(self._cap, lower[0])
+            return True
+        return False
+
+    def _failure(self, response: httpx.Response) -> Exception:
+        status, said = response.status_code, f"{self.name} answered {complaint(response)}"
+        if status == 429:
+            return _Retry(ModelError(f"{said} Lower --concurrency."), retry_after(response))
+        if status in (502, 503, 504):
+            return _Retry(ModelError(said), retry_after(response))
+        if status == 408 or response.is_server_error:
+            return _Retry(RowError(said), retry_after(response))
+        if status in _NOT_FOR_THIS_ROW or response.is_redirect:
+            return ModelError(f"{said} Check --base-url, --served-model and ${KEY_VARIABLES[0]}.")
+        return RowError(said)

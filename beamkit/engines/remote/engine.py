@@ -1,0 +1,209 @@
+"""The engine that asks an endpoint for each beam's likeliest next tokens."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beamkit.engines.base import Engine, EngineSetup, hypothesis
+from beamkit.engines.options import EngineOptions
+from beamkit.engines.remote.endpoint import Endpoint, Top
+from beamkit.engines.remote.tokens import TokenNames
+from beamkit.errors import BeamkitError, ModelError, RowError, UnsupportedError
+from beamkit.models.info import ModelInfo
+from beamkit.models.settings import resolve
+from beamkit.params import BeamParams, Sampling
+from beamkit.search.step import BeamSearch
+from beamkit.search.trellis import Trellis
+from beamkit.types import Request, Result, SearchSpec
+
+DEFAULT_CONCURRENCY = 16
+_ROWS_PER_CONNECTION = 8
+# Asked for beyond what a search needs, since its rules may strike some out.
+_SPARE_TOKENS = 10
+
+
+@dataclass
+class _Running:
+    id: int
+    spec: SearchSpec
+    trellis: Trellis
+    beams: dict[int, tuple[int, ...]]  # each live beam's tokens, the prompt's included
+    approximate: bool
+    tops: list[Top] = field(default_factory=list)
+
+
+def _refuse_unsupported(spec: SearchSpec) -> SearchSpec:
+    needing_more = {
+        "a temperature": spec.temperature != 1,
+        "sampling": isinstance(spec.strategy, Sampling),
+        "a prefix": spec.prefix_ids,
+        "required phrases": spec.constraints.required_phrases,
+        "a repetition penalty at beam width 1": spec.repetition_penalty != 1 == spec.beam_width,
+        "renormalize_logits": spec.renormalize,
+    }
+    for feature, used in needing_more.items():
+        if used:
+            raise UnsupportedError(
+                f"The remote engine sees only the likeliest tokens, too few for {feature}. "
+                "Use another engine."
+            )
+    return spec
+
+
+def _tokens_needed(spec: SearchSpec) -> int:
+    """A beam's tokens past this rank can be neither kept nor finished."""
+    if spec.strategy is None and not spec.constraints.stop:
+        return spec.beam_width + len(spec.eos_ids)
+    return (max(2, 1 + len(spec.eos_ids)) + 1) * spec.beam_width
+
+
+class RemoteEngine(Engine):
+    def __init__(self, info: ModelInfo, options: EngineOptions):
+        assert options.base_url is not None
+        if info.is_encoder_decoder:
+            raise UnsupportedError(
+                f"{info.name} has an encoder, and a completions endpoint takes no decoder prompt. "
+                "Use another engine."
+            )
+        concurrency = options.concurrency or DEFAULT_CONCURRENCY
+        self._endpoint = Endpoint(options.base_url, options.served_model or info.name, concurrency)
+        super().__init__(info, EngineSetup("remote", self._endpoint.name, "as served"))
+        self._threads = ThreadPoolExecutor(concurrency, "beamkit-remote")
+        self._rows = options.max_rows or concurrency * _ROWS_PER_CONNECTION
+        self._names = TokenNames(info)
+
+    @classmethod
+    def start(cls, info: ModelInfo, options: EngineOptions) -> "RemoteEngine":
+        engine = cls(info, options)
+        try:
+            engine._endpoint.top([0], 1)
+        except BeamkitError as error:
+            engine.close()
+            raise ModelError(f"The endpoint cannot be used. {error}") from error
+        return engine
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._endpoint.close()
+
+    def check(self, params: BeamParams) -> SearchSpec:
+        return _refuse_unsupported(super().check(params))
+
+    def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
+        search, stream, ended = BeamSearch(torch.device("cpu")), iter(requests), False
+        running: dict[int, _Running] = {}
+        while running or not ended:
+            if sum(own.spec.beam_width for own in running.values()) < self._rows:
+                for request in stream:
+                    if request is not None and (failed := self._add(request, search, running)):
+                        yield failed
+                    rows = sum(own.spec.beam_width for own in running.values())
+                    if request is None or rows >= self._rows:
+                        break
+                else:
+                    ended = True
+            for slot, error in self._fetch(running).items():
+                search.remove(slot)
+                yield Result(running.pop(slot).id, [], error)
+            for slot in self._step(search, running) if running else ():
+                search.remove(slot)
+                yield self._result(running.pop(slot))
+
+    def _add(
+        self, request: Request, search: BeamSearch, running: dict[int, _Running]
+    ) -> Result | None:
+        try:
+            spec = _refuse_unsupported(resolve(self.info, request.prompt, request.params).spec)
+        except BeamkitError as error:
+            return Result(request.id, [], str(error))
+        slot = search.add(spec, self.info.guides.compile(spec) if spec.constraints else None)
+        # Such a rule could lift a token that the endpoint never mentions.
+        lifts = spec.repetition_penalty < 1 or any(bias > 0 for _, bias in spec.sequence_bias)
+        running[slot] = _Running(request.id, spec, Trellis(spec), {0: spec.prompt_ids}, lifts)
+        return None
+
+    def _fetch(self, running: dict[int, _Running]) -> dict[int, str]:
+        """Fill in each request's `tops`, and return the errors of those that fail, by slot."""
+        calls, errors = {}, {}
+        for slot, own in running.items():
+            count = min(_tokens_needed(own.spec) + _SPARE_TOKENS, self.info.vocab_size)
+            ask = self._endpoint.top
+            calls[slot] = [self._threads.submit(ask, beam, count) for beam in own.beams.values()]
+        try:
+            for slot, futures in calls.items():
+                try:
+                    running[slot].tops = [future.result() for future in futures]
+                except RowError as error:
+                    errors[slot] = str(error)
+        finally:
+            for futures in calls.values():
+                for future in futures:
+                    future.cancel()
+        return errors
+
+    def _row(self, own: _Running, top: Top) -> tuple[Tensor, float]:
+        """A beam's log-probabilities [V], and a bound on those that are not known."""
+        row = torch.full((self.info.vocab_size,), -torch.inf)
+        if not top.logprobs:
+            row[list(own.spec.eos_ids[:1])] = 0.0
+            return row, math.inf
+        known = {self._names.id(name): value for name, value in top.logprobs.items()}
+        row[[t for t in known if t is not None]] = torch.tensor(
+            [value for token, value in known.items() if token is not None]
+        )
+        if None in known:
+            return row, math.inf
+        # The sampled token comes along even when it is not among the likeliest.
+        listed = sorted(known.values(), reverse=True)[: top.asked]
+        return row, -math.inf if len(known) == len(row) else listed[-1]
+
+    def _step(self, search: BeamSearch, running: dict[int, _Running]) -> Sequence[int]:
+        """Advance every request, and return the slots of those that have finished."""
+        widest = max(own.spec.beam_width for own in running.values())
+        present = np.array([[k in own.beams for k in range(widest)] for own in running.values()])
+        owners = [own for own in running.values() for _ in own.tops]
+        rows, bounds = zip(
+            *(self._row(own, top) for own in running.values() for top in own.tops), strict=True
+        )
+        logprobs = torch.stack(rows)
+        readout = search.step(np.array(list(running)), present, logprobs, normalized=True).read()
+        # The step has left its rules' edits in `logprobs`.
+        sure = (logprobs >= torch.tensor(bounds)[:, None]).sum(1).tolist()
+        for own, count, beam in zip(owners, sure, _beams(running), strict=True):
+            own.approximate |= count < _tokens_needed(own.spec) and not _forced(own.spec, beam)
+        for index, own in enumerate(running.values()):
+            own.trellis.append(record := readout.record(index))
+            own.beams = {
+                beam: (*own.beams[record.parents[beam]], int(record.tokens[beam]))
+                for beam in np.flatnonzero(record.alive).tolist()
+            }
+        return [slot for slot, own in running.items() if own.trellis.done]
+
+    def _result(self, own: _Running) -> Result:
+        if own.approximate:
+            warnings.warn(
+                "The endpoint returned too few log-probabilities to be sure of every beam. Such "
+                "results are flagged approximate. vLLM returns more with --max-logprobs.",
+                stacklevel=1,
+            )
+        try:
+            found = [hypothesis(self.info, own.spec, path) for path in own.trellis.best()]
+        except RowError as error:
+            return Result(own.id, [], str(error), own.approximate)
+        return Result(own.id, found, approximate=own.approximate)
+
+
+def _beams(running: dict[int, _Running]) -> list[tuple[int, ...]]:
+    return [beam for own in running.values() for beam in own.beams.values()]
+
+
+def _forced(spec: SearchSpec, beam: Sequence[int]) -> bool:
+    step = len(beam) - len(spec.prompt_ids)
+    closing = step == spec.max_tokens - 1 and spec.forced_eos_id is not None
+    return closing or (step == 0 and spec.forced_bos_id is not None)
