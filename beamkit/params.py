@@ -213,7 +213,8 @@ class BeamParams:
         for name in ("forced_bos_token_id", "forced_eos_token_id", "decoder_start_token_id"):
             _check_integer(self, name, 0)
         _check_number(self, "length_penalty", -MAX_LENGTH_PENALTY, MAX_LENGTH_PENALTY)
-        _check_number(self, "temperature", 0)
+        if self.temperature != 0:  # which means 1
+            _check_number(self, "temperature", 1e-4, 1e4)
         _check_number(self, "repetition_penalty", 1e-3, 1e3)
         if not isinstance(self.early_stopping, bool | None) and self.early_stopping != "never":
             raise UsageError(
@@ -238,9 +239,12 @@ class BeamParams:
             object.__setattr__(self, "eos_token_ids", ids)
         if not isinstance(self.prefix, str):
             object.__setattr__(self, "prefix", _token_ids("prefix", self.prefix))
-        bias = dict(self.token_bias)
+        try:
+            bias = dict(self.token_bias)
+        except (TypeError, ValueError):
+            bias = {0: math.nan}
         if not all(isinstance(value, Real) and value < math.inf for value in bias.values()):
-            raise UsageError(f"token_bias must map token ids to numbers; got {bias!r}.")
+            raise UsageError(f"token_bias must map token ids to numbers; got {self.token_bias!r}.")
         pairs = zip(_token_ids("token_bias", list(bias)), map(float, bias.values()), strict=True)
         object.__setattr__(self, "token_bias", tuple(pairs))
 
@@ -264,7 +268,9 @@ class BeamParams:
         if isinstance(self.strategy, DiverseGroups) and (self.beam_width or 0) % (
             groups := self.strategy.groups
         ):
-            raise UsageError(f"beam_width ({self.beam_width}) must divide into {groups} groups.")
+            raise UsageError(
+                f"beam_width ({self.beam_width}) must divide into {groups} beam_groups."
+            )
 
     def over(self, defaults: BeamParams) -> BeamParams:
         """These settings, with whatever they leave open taken from `defaults`."""

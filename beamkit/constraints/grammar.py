@@ -41,7 +41,7 @@ def _as_lark(form: Form, source: str) -> str:
         return f"start: /{regex_to_lark(source, '')}/" if source else 'start: ""'
     try:
         schema = json.loads(source)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"json_schema is not valid JSON: {error}.") from error
     if not isinstance(schema, dict):
         raise UsageError("json_schema must be a JSON object.")

@@ -30,6 +30,8 @@ SMALL = {
     "max_num_seqs": 32,
     "max_num_batched_tokens": 256,
 }
+# Kept for good: an engine that is collected takes the process groups of all others with it.
+STOCK = []
 ON_V2 = os.environ.get("VLLM_USE_V2_MODEL_RUNNER") == "1"
 
 
@@ -46,10 +48,11 @@ def engine(folder, lora=None, **arguments):
 
 
 def stock(folder, **arguments):
-    """An `LLM` without the plugin. Shutting it down would end this process's other engines too."""
+    """An `LLM` without the plugin."""
     from vllm import LLM
 
-    return LLM(str(folder), **SMALL | arguments)
+    STOCK.append(LLM(str(folder), **SMALL | arguments))
+    return STOCK[-1]
 
 
 def scheduler(loaded):

@@ -1,8 +1,9 @@
-"""Trained models end to end, through the commands that users type."""
+"""Trained models end to end."""
 
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+from vllm.exceptions import VLLMValidationError
 from vllm.sampling_params import BeamSearchParams
 
 import beamkit
@@ -22,7 +23,7 @@ def test_bart_summarises_as_in_transformers():
     with real_vllm.engine(BART, **sizes) as engine:
         (row,) = beamkit.summarize([ARTICLE], model=engine, params=params)
         (output,) = engine.llm.beam_search([ARTICLE], BeamSearchParams(4, 24, length_penalty=2.0))
-        with pytest.raises(ValueError, match="1024"):
+        with pytest.raises(VLLMValidationError, match="1024"):
             engine.llm.beam_search(["word " * 2000], BeamSearchParams(4, 24))
     assert row["prediction"] == tokenizer.decode(expected, skip_special_tokens=True)
     assert output.sequences[0].tokens == expected.tolist()

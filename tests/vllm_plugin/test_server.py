@@ -171,7 +171,7 @@ def test_every_malformed_request_gets_a_4xx_and_the_next_good_one_its_answer(url
         for text in ("{", '{"model":"m","prompt":"a","vllm_xargs":{"length_penalty":NaN}}'):
             headers = {"Content-Type": "application/json"}
             assert http.post("/completions", content=text, headers=headers).status_code == 400
-    assert wrong == []
+    assert not wrong, "\n".join(map(str, wrong))
     assert len(bad) >= 50
 
 

@@ -157,6 +157,21 @@ class _V1(Runner):
         "requests",
     )
 
+    def hook(self, before_inputs: Callable[[], None], before_sampling: BeforeSampling) -> None:
+        super().hook(before_inputs, before_sampling)
+        prepare = self._runner._prepare_inputs
+
+        def prepare_inputs(scheduled: Any, *args: Any, **kwargs: Any) -> Any:
+            # V1 encodes sources in the scheduler's order and stores them in the batch's. Where
+            # the two differ, as after a preemption, requests would get each other's source.
+            sources, row = scheduled.scheduled_encoder_inputs, self._batch().req_id_to_index
+            scheduled.scheduled_encoder_inputs = {
+                n: sources[n] for n in sorted(sources, key=row.get)
+            }
+            return prepare(scheduled, *args, **kwargs)
+
+        self._runner._prepare_inputs = prepare_inputs
+
     def _batch(self, *args: Any, **kwargs: Any) -> Any:
         return self._runner.input_batch
 
