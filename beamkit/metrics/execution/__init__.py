@@ -1,0 +1,1 @@
+"""Execution accuracy: whether a predicted query gives the gold query's result."""

@@ -1,0 +1,241 @@
+"""A Lark grammar, for llguidance, of the read queries over one schema.
+
+The rules that are the same for every schema are in query.rules. They pass a 64-bit parameter
+down, the scope: which tables a column may come from, and what the clause allows. That is how
+`SELECT age FROM pets` is refused when only students have an age.
+"""
+
+import functools
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+
+from beamkit.sql.dialects import SQLITE, WINDOW_FUNCTIONS, Dialect, quoted
+from beamkit.sql.schema import Schema
+
+# Each table has a slot, with a bit in each range. In a larger schema tables share slots, which
+# only lets more through.
+_SLOTS = 13
+_RANGES = (
+    "OWN",  # it is in this SELECT's FROM; before FROM, it has every column of the list so far
+    "NAMED",  # it can be reached by its name
+    "ALIASED",  # or by an alias
+    "WANTED",  # the list has a column that only it has, and FROM has yet to name it
+)
+_FLAGS = (
+    "LACKS_JOIN",  # the first table does not have all the columns of the list
+    "LACKS_ALIAS",  # the list has used an alias that FROM has yet to define
+    "LACKS_DERIVED",  # or a name that can only come from a subquery in FROM
+    "AGGREGATE",  # an aggregate may stand here
+    "WINDOW",  # a window function may
+    "OUTPUTS",  # a name from the list may
+    "DEFINES",  # the list has such a name
+    "MERGED",  # a column that several tables have is not ambiguous
+    "JOINED",  # the source being read follows JOIN
+    "DERIVED",  # a subquery or a CTE is in scope, with columns of any name
+    "CTE",  # a source may have any name
+    "ONE",  # the list must have one column
+)
+_EVERYTHING = 2**64 - 1
+_PARTS = {name: 2**_SLOTS - 1 << _SLOTS * at for at, name in enumerate(_RANGES)}
+_PARTS |= {
+    f"{name}{n}": 1 << _SLOTS * at + n for at, name in enumerate(_RANGES) for n in range(_SLOTS)
+}
+_PARTS |= {name: 1 << _SLOTS * len(_RANGES) + at for at, name in enumerate(_FLAGS)}
+
+
+def _mask(names: Iterable[str]) -> int:
+    return functools.reduce(operator.or_, (_PARTS[name] for name in names), 0)
+
+
+_PARTS |= {
+    "IN_CALL": _PARTS["JOINED"],  # the bits are all taken, and the list has no use for this one
+    "LACKS": _mask(_FLAGS[:3]),
+    "TABLES": _mask(["OWN", "NAMED", "ALIASED", "MERGED"]),
+    "LOCAL": _mask(["OWN", "WANTED", *_FLAGS[:-3]]),  # what no other SELECT inherits
+}
+# Each costs the parser a few items wherever a column may start, and it allows 2,000.
+_MOST_SHARED_GROUPS = 40
+
+
+def _letters(text: str, any_case: bool) -> str:
+    """A regex. Only ASCII letters have two cases, as in SQLite and DuckDB."""
+
+    def one(char: str) -> str:
+        if char.isascii() and char.isalpha() and any_case:
+            return f"[{char.upper()}{char.lower()}]"
+        return char if char.isascii() and char.isalnum() else f"\\x{{{ord(char):x}}}"
+
+    return "".join(map(one, text))
+
+
+def _spellings(name: str, dialect: Dialect) -> str:
+    forms = [_letters(quoted(name), not dialect.folds_case)]
+    if dialect is SQLITE:
+        forms.append(_letters(quoted(name, "`"), True))
+    if not dialect.needs_quotes(name):
+        forms.append(_letters(name, True))
+    return f"({'|'.join(forms)})"
+
+
+def _either(patterns: Iterable[str]) -> str:
+    return f"({'|'.join(dict.fromkeys(patterns))})"
+
+
+def _keywords(words: Iterable[str]) -> str:
+    return f"/{_either(_letters(word, True) for word in words)}/"
+
+
+def _groups(schema: Schema) -> dict[frozenset[int], list[str]]:
+    """Column names by the slots that have them. Those too many to tell apart have no slots."""
+    fold = str if schema.dialect.folds_case else str.lower
+    places = [(c.name, at % _SLOTS) for at, t in enumerate(schema.tables) for c in t.columns]
+    owners = defaultdict(set)
+    for name, slot in places:
+        owners[fold(name)].add(slot)
+    shared = list(dict.fromkeys(frozenset(slots) for slots in owners.values() if len(slots) > 1))
+    surplus = set(shared[_MOST_SHARED_GROUPS:])
+    groups = defaultdict(list)
+    for name, _ in places:
+        slots = frozenset(owners[fold(name)])
+        groups[frozenset() if slots in surplus else slots].append(name)
+    return groups
+
+
+def _table_rules(schema: Schema) -> Iterator[tuple[str, str]]:
+    """(symbol, one of its alternatives)."""
+
+    def spelt(*names: str | None) -> str:
+        return r"\.".join(_spellings(name, schema.dialect) for name in names if name is not None)
+
+    for at, table in enumerate(schema.tables):
+        columns = _either(spelt(column.name) for column in table.columns)
+        yield "ANY_TABLE_NAME", f"/{spelt(table.name)}/"
+        yield f"TABLE_{at % _SLOTS}", f"/{spelt(table.namespace, table.name)}/"
+        yield f"COLUMN_{at % _SLOTS}", f"/{columns}/"
+        yield f"DOTTED_{at % _SLOTS}", rf"/{spelt(table.name)}\.{columns}/"
+    for n in range(min(len(schema.tables), _SLOTS)):
+        yield "ANY_COLUMN", f"COLUMN_{n}"
+        yield "first_table<>", f"table_{n}<-OWN> %if OWN{n}"
+        yield "first_table<>", f"table_{n}<-OWN +LACKS_JOIN> %if !OWN{n}"
+        yield "table<>", f"table_{n}<>"
+        named = f"named_{n}<+OWN{n} +NAMED{n} -WANTED{n}>"
+        if len(schema.tables) > _SLOTS:
+            yield f"table_{n}<>", named
+        else:  # a table that is joined to itself needs an alias
+            yield f"table_{n}<>", f"{named} %if !OWN{n}"
+            yield f"table_{n}<>", f"{named} %if OWN{n} !NAMED{n}"
+        yield f"table_{n}<>", f"aliased_{n}<+OWN{n} +ALIASED{n} -WANTED{n} -LACKS_ALIAS>"
+        for rule, text in ((f"named_{n}<>", f"TABLE_{n}"), (f"aliased_{n}<>", f"TABLE_{n} alias")):
+            yield rule, f"{text} after_source<>"
+            yield rule, f"{text} %if !JOINED !WANTED !LACKS"
+        yield "listed_column<>", f"DOTTED_{n} after_listed<+WANTED{n}>"
+        yield "real_column<>", f"DOTTED_{n} %if NAMED{n}"
+        yield "real_column<>", f"COLUMN_{n} %if OWN{n} MERGED"
+        yield "aliased_column<>", f"COLUMN_{n} %if ALIASED{n}"
+    yield "real_column<>", 'ALIAS "." aliased_column<> %if ANY_ALIASED'
+
+
+def _column_rules(schema: Schema) -> Iterator[tuple[str, str]]:
+    yield "listed_column<>", 'bare_listed<> | ALIAS "." bare_listed<+LACKS_ALIAS>'
+    for number, (slots, names) in enumerate(_groups(schema).items()):
+        group = f"GROUP_{number}"
+        yield group, f"/{_either(_spellings(name, schema.dialect) for name in names)}/"
+        others = " ".join(f"-OWN{n}" for n in range(_SLOTS) if slots and n not in slots)
+        wanted = f" +WANTED{min(slots)}" if len(slots) == 1 else ""
+        yield "bare_listed<>", f"{group} after_listed<{others}{wanted}>"
+        if len(slots) == 1:
+            yield "real_column<>", f"{group} %if OWN{min(slots)}"
+        elif slots:  # exactly one of the tables in FROM must have it, where slots can tell
+            count = "eq" if len(schema.tables) <= _SLOTS else "ge"
+            owners = _mask(f"OWN{n}" for n in slots)
+            yield f"shared_{number}<>", f"{group} %if bit_count_{count}(_, 1)"
+            yield "real_column<>", f"shared_{number}::bit_and({owners:#x})"
+        else:
+            yield "real_column<>", group
+
+
+def _schema_rules(schema: Schema) -> Iterator[str]:
+    rules = defaultdict(list)
+    for symbol, alternative in (*_table_rules(schema), *_column_rules(schema)):
+        rules[symbol].append(alternative)
+    return (f"{symbol}: " + "\n    | ".join(own) for symbol, own in rules.items())
+
+
+def _dialect_rules(dialect: Dialect) -> Iterator[str]:
+    rules = files(__package__).joinpath("query.rules").read_text()
+    for line in rules.splitlines():
+        only = re.match(r" *\[([a-z ]+)\]", line)
+        if line and not line.startswith("//") and (not only or dialect.name in only[1].split()):
+            yield "   " + line[only.end() :] if only else line
+    plain = ("avg", "count", "max", "min", "sum")
+    lists = {
+        "RESERVED": dialect.reserved,
+        "PLAIN_AGGREGATE": plain,
+        "SCALAR": dialect.scalars,
+        "OTHER_AGGREGATE": [name for name in dialect.aggregates if name not in plain],
+        "RANKING": WINDOW_FUNCTIONS,
+        "TYPE": dialect.types,
+    }
+    yield from (f"{terminal}: {_keywords(words)}" for terminal, words in lists.items())
+
+
+def _test(word: str) -> str:
+    """PART: all of its bits are set. !PART: none is. ANY_PART: one at least."""
+    mask = _PARTS[word.lstrip("!").removeprefix("ANY_")]
+    bits = f"[{mask.bit_length() - mask.bit_count()}:{mask.bit_length()}]"
+    if word.startswith("ANY_"):
+        return f"not(is_zeros({bits}))"
+    return f"is_zeros({bits})" if word.startswith("!") else f"is_ones({bits})"
+
+
+def _condition(match: re.Match[str]) -> str:
+    return functools.reduce("and({}, {})".format, map(_test, match[0].split()))
+
+
+def _expand(text: str) -> str:
+    """From the shorthand of query.rules to llguidance's Lark."""
+    added: dict[str, str] = {}
+
+    def call(match: re.Match[str]) -> str:
+        rule, changes = match[1], match[2].split()
+        on, off = (_mask(one[1:] for one in changes if one[0] == sign) for sign in "+-")
+        if on and off:  # a call takes one operation, so the other needs a rule of its own
+            between = f"{rule}_{on:x}"
+            added[between] = f"{between}::_: {rule}::bit_or({on:#x})"
+            rule = between
+        if off:
+            return f"{rule}::bit_and({_EVERYTHING ^ off:#x})"
+        return f"{rule}::bit_or({on:#x})" if on else f"{rule}::_"
+
+    text = re.sub(r"(\w+)< ?((?:[+-]\w+ ?)*)>", call, text)
+    text = re.sub(r"(?<=%if )[!A-Z][!\w ]*$", _condition, text, flags=re.M)
+    symbols = re.sub(r'"[^"\n]*"|/(?:\\.|[^/\n])+/', "", text)
+    defined = set(re.findall(r"^\w+", text, flags=re.M))
+    for word in sorted(set(re.findall(r"\b[A-Z][A-Z_]+\b", symbols)) - defined):
+        added[word] = f"{word}: {_keywords([word.rstrip('_')])}{' W' * word.endswith('_')}"
+    return _detour("\n".join([text, *added.values()]))
+
+
+def _detour(text: str) -> str:
+    """Keep llguidance from merging rules where the scope changes.
+
+    It drops the change in a rule that is a single call, and panics at a changing call to a rule
+    that it has merged, as it does recursive ones. It leaves a rule with a condition alone, so each
+    such call goes through one, whose condition always holds.
+    """
+    detours: list[str] = []
+
+    def call(match: re.Match[str]) -> str:
+        detours.append(f"via_{len(detours)}::_: {match[1]}::_")
+        return f"via_{len(detours) - 1}"
+
+    text = "\n".join([re.sub(r"(\w+)(?=::(bit_|0x))", call, text), *detours])
+    return re.sub(r"(?m)^\w+::_: \S+$(?!\n +\|)", r"\g<0> %if bit_count_ge(_, 0)", text)
+
+
+@functools.lru_cache(64)
+def query_grammar(schema: Schema) -> str:
+    return _expand("\n".join([*_dialect_rules(schema.dialect), *_schema_rules(schema)]))

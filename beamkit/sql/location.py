@@ -1,0 +1,101 @@
+"""Where databases are: a file, a folder or a URL, whose password must never be shown."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote
+
+from beamkit.errors import DataError, UsageError
+
+Kind = Literal["sqlite", "duckdb", "postgres", "ddl"]
+
+DDL_SUFFIXES = (".sql", ".ddl")
+SUFFIXES = (".sqlite", ".sqlite3", ".db", ".duckdb", ".ddb", *DDL_SUFFIXES)
+
+_SCHEME = re.compile(r"([A-Za-z][\w.-]*)(\+\w+)?://")
+# Greedy, so that a password is hidden whole even where its @ or / should have been escaped.
+_IN_USER = re.compile(r"://[^:/]*:(.*)@", re.DOTALL)
+_IN_SETTING = re.compile(r"(?:[?&]\w*password=([^&]*))|(?:\bpassword\s*=\s*(.*))", re.I | re.DOTALL)
+_HIDDEN = "***"
+
+
+class Location:
+    """Not a dataclass: the record of a run takes a dataclass's fields, and of this its str()."""
+
+    def __init__(self, value: "str | os.PathLike[str] | Location"):
+        if not isinstance(value, str | os.PathLike | Location) or value == "":
+            raise UsageError("db must be the path of a file or a folder, or a PostgreSQL URL.")
+        self._text: str = value._text if isinstance(value, Location) else os.fspath(value)
+        if not (scheme := _SCHEME.match(self._text)):
+            return
+        if scheme[1].lower() not in ("postgres", "postgresql"):
+            raise UsageError(
+                f"{scheme[1]}:// is not supported. Give a postgresql:// URL, or the path of a "
+                "SQLite, DuckDB or DDL file."
+            )
+        self._text = "postgresql://" + self._text[scheme.end() :]
+        user = _IN_USER.search(self._text)
+        if user and re.search(r"[@/\s]|%(?![0-9A-Fa-f]{2})", user[1]):
+            # libpq would take a part of it for the host, and quote that part in its error.
+            raise UsageError(
+                "The URL is ambiguous. In its password and settings write @ as %40, / as %2F, "
+                "% as %25 and a space as %20; or put the password in PGPASSWORD."
+            )
+
+    @property
+    def url(self) -> str | None:
+        """With its password."""
+        return self._text if _SCHEME.match(self._text) else None
+
+    @property
+    def path(self) -> Path | None:
+        return None if self.url else Path(self._text).expanduser()
+
+    def _secrets(self) -> list[tuple[int, int]]:
+        found = (*_IN_USER.finditer(self._text), *_IN_SETTING.finditer(self._text))
+        return [match.span(match.lastindex or 0) for match in found]
+
+    def scrub(self, message: str) -> str:
+        """Another library's message, which may quote the URL or a part of it."""
+        for start, end in self._secrets():
+            for secret in filter(None, (self._text[start:end], unquote(self._text[start:end]))):
+                message = message.replace(secret, _HIDDEN)
+        return message
+
+    def __str__(self) -> str:
+        text = self._text
+        for start, end in sorted(self._secrets(), reverse=True):
+            text = text[:start] + _HIDDEN + text[end:]
+        return text
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def kind(self) -> Kind:
+        """Of one database. A file is known by its first bytes, since `.db` could be either."""
+        if self.path is None:
+            return "postgres"
+        try:
+            with self.path.open("rb") as file:
+                head = file.read(16)
+        except FileNotFoundError:
+            raise DataError(f"There is no database {self}. Check --db.") from None
+        except OSError as error:
+            raise DataError(f"Cannot read the database {self}: {error.strerror}.") from None
+        if head == b"SQLite format 3\0":
+            return "sqlite"
+        if head[8:12] == b"DUCK":
+            return "duckdb"
+        if self.path.suffix.lower() in DDL_SUFFIXES:
+            return "ddl"
+        raise DataError(
+            f"{self} is {'not a SQLite or DuckDB database' if head else 'empty'}. A file of "
+            "CREATE TABLE statements must be named *.sql or *.ddl."
+        )

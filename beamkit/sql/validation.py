@@ -1,0 +1,125 @@
+"""What can be said of a query without running it."""
+
+import contextlib
+import functools
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.optimizer.scope import traverse_scope
+from sqlglot.schema import MappingSchema
+from sqlglot.tokens import Token, TokenType
+
+from beamkit.errors import RowError, first_line
+from beamkit.sql.dialects import SQLITE, Dialect, quoted
+from beamkit.sql.schema import Schema
+from beamkit.sql.text import replace_tokens, spelling, tokens
+
+_WRITING = (exp.DML, exp.DDL, exp.Into, exp.Lock)
+_DEFAULT_NAMESPACE = {"sqlite": "main", "duckdb": "main", "postgres": "public"}
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """sqlglot logs a warning for each statement that it does not know."""
+    logger = logging.getLogger("sqlglot")
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
+
+
+def parse(sql: str, dialect: Dialect) -> list[exp.Expr]:
+    """Raises RowError for a text that sqlglot cannot read. A database still may."""
+    try:
+        with quietly():
+            trees = sqlglot.parse(sql, read=dialect.name)
+    except ParseError as error:
+        near = error.errors[0]["highlight"] if error.errors else sql[-20:]
+        raise RowError(f"Syntax error near {near!r}.") from error
+    except Exception as error:  # on a broken query its builders of functions may raise anything
+        raise RowError(f"Syntax error: {first_line(error):.200}") from error
+    return [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+
+
+def check_reads(trees: list[exp.Expr]) -> None:
+    if len(trees) != 1:
+        raise RowError(f"There are {len(trees)} statements; one query is wanted.")
+    if not isinstance(trees[0], exp.Query | exp.Values) or trees[0].find(*_WRITING):
+        raise RowError("This is not a query that only reads (SELECT or WITH).")
+
+
+def canonical(tree: exp.Expr, dialect: Dialect) -> str:
+    """The same for queries that differ only in layout, case and quoting."""
+    with quietly():
+        return normalize_identifiers(tree.copy(), dialect=dialect.name).sql(
+            dialect.name, identify=True, comments=False
+        )
+
+
+def check_names(tree: exp.Expr, schema: Schema) -> None:
+    """Raises RowError for a table or column that is missing, out of scope or ambiguous."""
+    name = schema.dialect.name
+    default = _DEFAULT_NAMESPACE[name]
+    known: dict[str, Any] = defaultdict(dict)
+    for table in schema.tables:
+        columns = {quoted(column.name): "unknown" for column in table.columns}
+        known[quoted(table.namespace or default)][quoted(table.name)] = columns
+    try:
+        with quietly():
+            mapping = MappingSchema(dict(known), dialect=name)
+            resolve = functools.partial(qualify, dialect=name, db=default, schema=mapping)
+            placed = resolve(tree.copy(), qualify_columns=False, validate_qualify_columns=False)
+            for scope in traverse_scope(placed):
+                for source in scope.sources.values():
+                    if isinstance(source, exp.Table) and source.name and not mapping.find(source):
+                        raise RowError(f"No such table: {source.name}")
+            resolve(tree.copy())
+    except (SqlglotError, RecursionError) as error:
+        raise RowError(re.sub(r"\.? Line: .*", "", first_line(error))) from error
+
+
+def _double_quoted(sql: str, token: Token) -> bool:
+    return token.token_type == TokenType.IDENTIFIER and spelling(sql, token).startswith('"')
+
+
+def names_only(sql: str) -> str:
+    """For SQLite, which takes a "name" that is no column for a string, but a `name` never."""
+    found = [token for token in tokens(sql, SQLITE) or () if _double_quoted(sql, token)]
+    return replace_tokens(sql, found, lambda token: quoted(token.text, "`"))
+
+
+def requote_values(sql: str, schema: Schema) -> str:
+    """Turn `city = "Paris"`, a habit that SQLite forgives, into `city = 'Paris'`.
+
+    Only a value that something is compared with: anywhere else, it is a column's name misspelt.
+    """
+    if schema.dialect is not SQLITE or '"' not in sql:
+        return sql
+    try:
+        (tree,) = parse(sql, SQLITE)
+    except (RowError, ValueError):
+        return sql
+    names = {column.name.lower() for table in schema.tables for column in table.columns}
+    made_up = (
+        one for one in tree.find_all(exp.Identifier) if not isinstance(one.parent, exp.Column)
+    )
+    names |= {one.name.lower() for one in made_up}
+    values = {
+        column.this.meta.get("start")
+        for column in tree.find_all(exp.Column)
+        if isinstance(column.parent, exp.Predicate)
+        and column.arg_key != "this"
+        and not column.table
+        and column.name.lower() not in names
+    }
+    found = [t for t in tokens(sql, SQLITE) or () if t.start in values and _double_quoted(sql, t)]
+    return replace_tokens(sql, found, lambda token: quoted(token.text, "'"))

@@ -1,0 +1,184 @@
+"""Questions about a database, answered with queries that run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from beamkit.data.columns import find_column, text_column
+from beamkit.data.results import HYPOTHESIS_FIELDS, Outcome
+from beamkit.data.source import Row, Source
+from beamkit.errors import DataError, RowError, UsageError
+from beamkit.models.info import ModelInfo
+from beamkit.models.settings import prompt_limit, resolve_settings
+from beamkit.params import MAX_BEAM_WIDTH, BeamParams, DiverseGroups, Sampling
+from beamkit.sql.candidates import Candidate, Candidates
+from beamkit.sql.catalog import Catalog, Database
+from beamkit.sql.dialects import dialect_named
+from beamkit.sql.grammar import query_grammar
+from beamkit.sql.limits import Limits
+from beamkit.sql.location import Location
+from beamkit.sql.prompt import FENCE, Question, check_template
+from beamkit.tasks.base import Search, Solver, Solving, Task, entry, text_of
+from beamkit.tasks.sql_prompts import SqlPrompter
+
+RERANKERS = ("vote", "first-valid", "none")
+_WIDER = 4
+# A query's score is its probability, as in the vote. And a generation config's penalties on
+# repeats are meant for prose: a query has to repeat its names.
+_DEFAULTS = BeamParams(length_penalty=0.0, repetition_penalty=1.0, no_repeat_ngram_size=0)
+_MAX_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class TextToSql(Task):
+    """docs/sql.md defines each field."""
+
+    name = "sql"
+    hypothesis_fields: ClassVar[Mapping[str, pa.DataType]] = {
+        **HYPOTHESIS_FIELDS,
+        "verdict": pa.string(),
+        "message": pa.string(),
+        "rows": pa.int64(),
+        "vote": pa.float64(),
+        "attempt": pa.int32(),
+    }
+
+    db: Location
+    grammar: bool = True
+    rerank: str = "vote"
+    template: str | None = None
+    dialect: str | None = None
+    sample_values: int = 2
+    max_prompt_tokens: int | None = None
+    limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        check_template(self.template)
+        if self.rerank not in RERANKERS:
+            raise UsageError(f"rerank must be one of {', '.join(RERANKERS)}; got {self.rerank!r}.")
+        if not isinstance(self.grammar, bool):
+            raise UsageError(f"grammar must be True or False; got {self.grammar!r:.40}.")
+        if self.dialect is not None:
+            dialect_named(self.dialect)
+        for name, value, least in (
+            ("sample_values", self.sample_values, 0),
+            (
+                "max_prompt_tokens",
+                1 if self.max_prompt_tokens is None else self.max_prompt_tokens,
+                1,
+            ),
+        ):
+            if type(value) is not int or value < least:
+                raise UsageError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+    def default_model(self) -> str:
+        return "Qwen/Qwen2.5-Coder-1.5B-Instruct"
+
+    def usual_columns(self) -> Sequence[str]:
+        return ("question",)
+
+    def catalog(self) -> Catalog:
+        dialect = None if self.dialect is None else dialect_named(self.dialect)
+        return Catalog(self.db, self.limits, dialect, self.sample_values)
+
+    def columns(self, source: Source, column: str | None) -> dict[str, str]:
+        """Also opens the database, so that a fault there is found before a model is fetched."""
+        found = {name: at for name in ("db_id", "evidence") if (at := find_column(source, name))}
+        others = {
+            f: text for f, text in source.fields.items() if f not in found.values() or f == column
+        }
+        columns = {
+            "text": text_column(replace(source, fields=others), column, self.usual_columns())
+        }
+        with self.catalog() as catalog:
+            if catalog.needs_db_id and "db_id" not in found and source.total != 0:
+                raise DataError(
+                    f"{self.db} has several databases, and {source.name} has no db_id column. "
+                    "Add one, or give one database as --db."
+                )
+            if catalog.only:
+                _ = catalog.only.schema
+        return columns | found
+
+    def solver(self, info: ModelInfo, params: BeamParams) -> Solver:
+        return SqlSolver(self, info, params)
+
+
+def _settings(task: TextToSql, info: ModelInfo, asked: BeamParams) -> BeamParams:
+    if asked.truncate:
+        raise UsageError("--truncate does not apply to SQL: a long schema is narrowed by itself.")
+    if task.grammar and asked.constraints.structured:
+        raise UsageError("A constraint of your own on the whole query needs grammar=False.")
+    if task.grammar and asked.ignore_eos:
+        raise UsageError("--ignore-eos needs --no-grammar: the grammar ends a query with EOS.")
+    room = (info.context_length or 4 * _MAX_TOKENS) // 4
+    params = asked.over(replace(_DEFAULTS, max_tokens=min(_MAX_TOKENS, room), min_tokens=0))
+    # Every beam is a candidate, however few of them are to be written out.
+    width = resolve_settings(info, params).beam_width
+    return replace(params, beam_width=width, n_best=params.n_best or width)
+
+
+def _entry(one: Candidate) -> dict[str, Any]:
+    own = {
+        name: getattr(one, name) for name in TextToSql.hypothesis_fields.keys() - HYPOTHESIS_FIELDS
+    }
+    return entry(one.hypothesis, text=one.sql, **dict(sorted(own.items())))
+
+
+class SqlSolver(Solver):
+    def __init__(self, task: TextToSql, info: ModelInfo, params: BeamParams):
+        self._task, self._kept = task, params.n_best
+        self.params = _settings(task, info, params)
+        limits = (prompt_limit(info, self.params), task.max_prompt_tokens)
+        self._prompter = SqlPrompter(info, task.template, min(filter(None, limits), default=None))
+        if self._prompter.in_fence and not params.ignore_eos:
+            stop = (*self.params.constraints.stop, FENCE)
+            self.params = replace(self.params, constraints=replace(params.constraints, stop=stop))
+        self._catalog = task.catalog()
+
+    def solve(self, row: Row) -> Solving:
+        text, evidence = text_of(row).strip(), row.get("evidence")
+        if not text:
+            raise RowError("The question is empty.")
+        if not isinstance(evidence, str | None):
+            raise RowError(f"The row has {evidence!r:.40} as its evidence, which must be text.")
+        try:
+            database = self._catalog.database(row.get("db_id"))
+            return (yield from self._answer(database, Question(text, (evidence or "").strip())))
+        except (DataError, UsageError) as error:  # one database's fault; the others go on
+            raise RowError(str(error)) from error
+
+    def _answer(self, database: Database, question: Question) -> Solving:
+        task, params = self._task, self.params
+        prompt = self._prompter(database.schema, question)
+        if task.grammar:
+            grammar = query_grammar(prompt.schema)
+            params = replace(params, constraints=replace(params.constraints, grammar=grammar))
+        checks, width = task.rerank != "none", params.beam_width or 1
+        candidates = Candidates(database, checks, isinstance(params.strategy, Sampling))
+        groups = params.strategy.groups if isinstance(params.strategy, DiverseGroups) else 1
+        wider = min(_WIDER * width, MAX_BEAM_WIDTH // groups * groups)
+        for attempt, beams in enumerate(dict.fromkeys([width, wider]), 1):
+            own = replace(params, beam_width=beams, n_best=beams)
+            (result,) = yield [Search(prompt.tokens, own, prompt.shared_tokens)]
+            candidates.add(result.hypotheses, attempt)
+            if candidates.any_usable or not checks:
+                break
+        if not (ranked := candidates.ranked(task.rerank)):
+            raise RowError(result.error)
+        best, nbest = ranked[0], [_entry(one) for one in ranked[: self._kept]]
+        if checks and not best.usable:
+            verb = "runs" if database.executes else "is valid"
+            return Outcome(
+                None, nbest, f"No query {verb} ({len(ranked)} tried). The best: {best.message}"
+            )
+        marks = {
+            "cut_off": best.verdict == "cut_off",
+            "truncated": prompt.schema != database.schema,
+        }
+        return Outcome(best.sql, nbest, flags=tuple(name for name in marks if marks[name]))
+
+    def close(self) -> None:
+        self._catalog.close()
