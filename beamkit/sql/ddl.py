@@ -1,6 +1,7 @@
 """Tables from a file of CREATE TABLE statements, such as a dump. Nothing in it is run."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -124,11 +125,11 @@ def read_ddl(path: Path, dialect: Dialect, samples: int) -> list[Table]:
     text = _NOT_SQL.sub(lambda match: "\n" * match[0].count("\n"), text)
     if (found := tokens(text, dialect)) is None:
         raise DataError(f"{path} has a quote or a comment that is never closed. {remedy}")
-    reader, inserts = _Reader(dialect), {}  # type: ignore[var-annotated]
+    reader, inserts = _Reader(dialect), Counter[str]()
     for line, sql, creates in _statements(text, found):
         if sql[:6].lower() == "insert":  # a dump may have millions, and a few give the samples
             head = re.split(r"(?i)\(|\bvalues\b", sql, maxsplit=1)[0]
-            inserts[head] = inserts.get(head, 0) + 1
+            inserts[head] += 1
             if not samples or inserts[head] > _MOST_INSERTS:
                 continue
         try:
@@ -139,8 +140,8 @@ def read_ddl(path: Path, dialect: Dialect, samples: int) -> list[Table]:
             if creates:
                 raise DataError(f"{path}, line {line}: {error} {remedy}") from error
             continue
-        steps = {exp.Create: reader.create, exp.Alter: reader.alter, exp.Insert: reader.insert}
-        if step := steps.get(type(tree)):
+        steps = {"create": reader.create, "alter": reader.alter, "insert": reader.insert}
+        if step := steps.get(tree.key):
             step(tree)
     return [
         table.with_samples(

@@ -119,7 +119,10 @@ def _table_rules(schema: Schema) -> Iterator[tuple[str, str]]:
     for n in range(min(len(schema.tables), _SLOTS)):
         yield "ANY_COLUMN", f"COLUMN_{n}"
         yield "first_table<>", f"table_{n}<-OWN> %if OWN{n}"
-        yield "first_table<>", f"table_{n}<-OWN +LACKS_JOIN> %if !OWN{n}"
+        # Where one table has every bare column of the list, FROM starts with such a table. A
+        # weak model that starts with another seldom means to join it, and would find out too late.
+        yield "first_table<>", f"table_{n}<+LACKS_JOIN> %if !OWN"
+        yield "first_table<>", f"table_{n}<-OWN +LACKS_JOIN> %if ANY_OWN !OWN{n} LACKS_ALIAS"
         yield "table<>", f"table_{n}<>"
         named = f"named_{n}<+OWN{n} +NAMED{n} -WANTED{n}>"
         if len(schema.tables) > _SLOTS:

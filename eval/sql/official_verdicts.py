@@ -43,8 +43,8 @@ def main() -> None:
             differ = [a["index"] for a, b in pairs if a["correct"] != (b["exec"] == "1")]
             levels = sum(a["hardness"] == b.get("hardness", b.get("difficulty")) for a, b in pairs)
             print(
-                f"{rule} {system}: {sum(own['correct'] for own, _ in pairs)} correct of {len(pairs)}"
-                f"; verdicts differ at {differ}; hardness agrees on {levels}"
+                f"{rule} {system}: {sum(own['correct'] for own, _ in pairs)} correct of "
+                f"{len(pairs)}; verdicts differ at {differ}; hardness agrees on {levels}"
             )
 
 

@@ -16,6 +16,7 @@ from beamkit.sql.catalog import Catalog
 from beamkit.sql.limits import Limits
 from beamkit.sql.location import Location
 
+LINE = "{correct} of {scored} right ({accuracy:.1f}%), {errors} not run, oracle {oracle_correct}"
 RUNS = {
     "greedy": {"params": beamkit.BeamParams(beam_width=1), "grammar": False, "rerank": "none"},
     "beam": {"params": beamkit.BeamParams(beam_width=4), "grammar": False, "rerank": "none"},
@@ -73,8 +74,7 @@ def main() -> None:
                     score = score_row(index, gold, guess, catalog, RULES["spider"])
                     scores.setdefault(step, []).append(score)
         for step, rows in scores.items():
-            line = "{correct} of {scored} right ({accuracy:.1f}%), {errors} do not run, oracle {oracle_correct}"
-            print(f"{step:18}", line.format(**summary(rows, RULES["spider"])), flush=True)
+            print(f"{step:18}", LINE.format(**summary(rows, RULES["spider"])), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """When two queries count as the same: Spider's rule, BIRD's, and a strict one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.tokens import TokenType
@@ -25,7 +26,7 @@ def _hashable(value: object) -> object:
         return frozenset((key, _hashable(item)) for key, item in value.items())
     if isinstance(value, float | Decimal) and value != value:
         return ("NaN",)
-    return value if value.__hash__ else repr(value)
+    return value if isinstance(value, Hashable) else repr(value)
 
 
 def _cells(rows: Rows, change: Callable[[object], object] = lambda cell: cell) -> list[ResultRow]:
@@ -105,7 +106,7 @@ class _Spider(Rule):
         # The official scorer mends `> =`, which Spider's own tokenizer leaves in queries.
         mended = {
             second.start
-            for first, second in zip(found, found[1:], strict=False)
+            for first, second in pairwise(found)
             if first.text in "<>!"
             and (second.token_type, second.start) == (TokenType.EQ, first.end + 2)
         }
@@ -114,7 +115,7 @@ class _Spider(Rule):
         found = tokens(sql, dialect) or []
         # IS DISTINCT FROM and DISTINCT ON would no longer parse, and are no part of Spider's SQL.
         kept = (TokenType.FROM, TokenType.ON)
-        pairs = zip(found, found[1:], strict=False)
+        pairs = pairwise(found)
         gone = [
             a for a, b in pairs if a.token_type == TokenType.DISTINCT and b.token_type not in kept
         ]
