@@ -11,14 +11,15 @@ from beamkit.data.source import CHUNK_ROWS, Source, from_batches
 from beamkit.errors import DataError, first_line
 
 
-def parquet_source(path: str, limit: int | None) -> Source:
+def parquet_source(path: str, limit: int | None, name: str | None = None) -> Source:
+    name = name or path
     try:
         file = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20)
     except (pa.ArrowException, OSError) as error:
-        raise DataError(f"Cannot read {path} as Parquet: {first_line(error)}") from error
+        raise DataError(f"Cannot read {name} as Parquet: {first_line(error)}") from error
     total = file.metadata.num_rows
     return from_batches(
-        path, file.schema_arrow, total, lambda: file.iter_batches(CHUNK_ROWS), limit
+        name, file.schema_arrow, total, lambda: file.iter_batches(CHUNK_ROWS), limit
     )
 
 
@@ -33,13 +34,14 @@ def _open_arrow(path: str) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     return file.schema, map(file.get_batch, range(file.num_record_batches))
 
 
-def arrow_source(path: str, limit: int | None) -> Source:
+def arrow_source(path: str, limit: int | None, name: str | None = None) -> Source:
+    name = name or path
     try:
         schema, batches = _open_arrow(path)
         total = sum(map(len, batches))
     except (pa.ArrowException, OSError) as error:
-        raise DataError(f"Cannot read {path} as Arrow: {first_line(error)}") from error
-    return from_batches(path, schema, total, lambda: _open_arrow(path)[1], limit)
+        raise DataError(f"Cannot read {name} as Arrow: {first_line(error)}") from error
+    return from_batches(name, schema, total, lambda: _open_arrow(path)[1], limit)
 
 
 def table_source(table: pa.Table, limit: int | None = None) -> Source:

@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
+
+import filelock
 
 from beamkit.errors import DataError, UsageError
 
@@ -40,29 +43,67 @@ def _standard_output() -> Iterator[IO[bytes]]:
             os.dup2(file.fileno(), descriptor)
 
 
+def is_regular(path: Path | None) -> bool:
+    """Whether output there is a file of its own, and no pipe or device."""
+    if path is None or path.absolute().is_relative_to("/dev/fd") or path == Path("/dev/stdout"):
+        return False
+    return path.is_file() or not path.exists()
+
+
+def beside(path: Path, kind: str) -> Path:
+    """The hidden file of that kind that belongs to an output."""
+    path = path.resolve()
+    return path.with_name(f".{path.name}.{kind}")
+
+
 @contextlib.contextmanager
-def _atomic(path: Path) -> Iterator[IO[bytes]]:
-    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        with path.open("wb") as file:
+def _locked(path: Path) -> Iterator[None]:
+    """The system holds the lock, so it ends with its process however that ends."""
+    name = beside(path, "lock")
+    name.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(name, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise DataError(
+            f"Another run is writing {path}. Wait for it, or name another output."
+        ) from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            name.unlink()
+        lock.release()
+
+
+@contextlib.contextmanager
+def _atomic(path: Path, written: Callable[[], None]) -> Iterator[IO[bytes]]:
+    if not is_regular(path):  # it must not be replaced
+        with path.open("ab") as file:
             yield file
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    partial = beside(path, "partial")
+    with _locked(path):
+        try:
+            with partial.open("wb") as file:
+                if path.exists():
+                    shutil.copymode(path, partial)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path.resolve())
+        finally:
+            partial.unlink(missing_ok=True)
+        written()
 
 
 @contextlib.contextmanager
-def open_output(path: Path | None) -> Iterator[IO[bytes]]:
+def open_output(
+    path: Path | None, written: Callable[[], None] = lambda: None
+) -> Iterator[IO[bytes]]:
+    """`written` is called once a file is in its place, before another run may write it."""
     try:
-        with _standard_output() if path is None else _atomic(path) as file:
+        with _standard_output() if path is None else _atomic(path, written) as file:
             yield file
     except BrokenPipeError:
         raise

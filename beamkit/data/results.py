@@ -42,6 +42,7 @@ class ResultColumns:
     def fields(self) -> list[pa.Field]:
         nbest = pa.list_(pa.struct(list(self.hypothesis_fields.items())))
         kinds = {"prediction": pa.string(), "nbest": nbest, "error": pa.string()}
+        kinds["flags"] = pa.list_(pa.string())
         return [pa.field(self.prefix + name, kind) for name, kind in kinds.items()]
 
     def check_free(self, source: Source) -> None:
@@ -53,7 +54,7 @@ class ResultColumns:
                 )
 
     def values(self, outcome: Outcome) -> dict[str, Any]:
-        own = {"prediction": outcome.prediction, "nbest": outcome.nbest, "error": outcome.error}
+        own = vars(outcome) | {"flags": list(outcome.flags)}
         return {self.prefix + name: value for name, value in own.items()}
 
     def rows(self, chunk: Chunk, outcomes: Sequence[Outcome]) -> list[Row]:

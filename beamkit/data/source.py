@@ -11,6 +11,7 @@ import pyarrow as pa
 from beamkit.errors import DataError, first_line
 
 CHUNK_ROWS = 256
+MAX_NESTING = 50
 
 Row = Mapping[str, Any]
 Chunk: TypeAlias = list[Row] | pa.Table
@@ -48,6 +49,8 @@ class Source:
     total: int | None  # None for a stream, which can be read only once
     chunks: Callable[[], Iterator[Chunk]]
     schema: pa.Schema | None = None  # where the format declares one
+    notes: Sequence[str] = ()  # what was assumed in reading it, for its user to see
+    keeps: object = None  # a temporary copy, which must last as long as this does
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
@@ -72,12 +75,26 @@ class Source:
         return schema
 
 
+def too_deep(where: str) -> DataError:
+    return DataError(f"{where}: values are nested more than {MAX_NESTING} deep, the limit.")
+
+
+def _is_shallow(row: Row) -> bool:
+    level: list[Any] = [row]
+    for _ in range(MAX_NESTING):
+        inner = (v for one in level for v in (one.values() if isinstance(one, Mapping) else one))
+        if not (level := [value for value in inner if isinstance(value, dict | list)]):
+            return True
+    return False
+
+
 def _record_fields(row: Row, fields: dict[str, bool], prefix: str = "") -> None:
     for name, value in row.items():
+        path = f"{prefix}{name}"
         if isinstance(value, Mapping):
-            _record_fields(value, fields, f"{prefix}{name}.")
+            _record_fields(value, fields, f"{path}.")
         else:
-            fields[prefix + name] = fields.get(prefix + name, False) or isinstance(value, str)
+            fields[path] = fields.get(path, False) or isinstance(value, str)
 
 
 def from_records(name: str, records: Callable[[], Iterator[Row]], limit: int | None) -> Source:
@@ -87,6 +104,8 @@ def from_records(name: str, records: Callable[[], Iterator[Row]], limit: int | N
     total = 0
     for row in itertools.islice(records(), limit):
         total += 1
+        if not _is_shallow(row):
+            raise too_deep(f"{name}, row {total}")
         columns.update(dict.fromkeys(row))
         _record_fields(row, fields)
     return Source(

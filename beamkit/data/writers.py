@@ -1,12 +1,12 @@
 """Result formats. Each writes to a stream that it neither opens nor closes."""
 
 import base64
+import contextlib
 import datetime
 import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 
 from beamkit.data.results import FORMAT_VERSION, Outcome, ResultColumns
 from beamkit.data.source import Chunk, Source
-from beamkit.errors import DataError, UsageError, first_line
+from beamkit.errors import DataError, first_line
 
 _LINE_BREAK = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
-_ROW_GROUP_BYTES = 16 * 2**20
+_ROW_GROUP_BYTES = 8 * 2**20
 
 
 def one_line(text: str) -> str:
@@ -39,9 +39,15 @@ class Writer(ABC):
     def finish(self) -> None:
         self._file.flush()
 
-    def _lines(self, lines: Sequence[str]) -> None:
+    def abandon(self) -> None:  # noqa: B027
+        """Release whatever it holds, where the job has failed."""
+
+    def _text(self, text: str) -> None:
         # Half of a surrogate pair, which JSON input can hold, is written as JSON's own escape.
-        self._file.write("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
+        self._file.write(text.encode(errors="backslashreplace"))
+
+    def _lines(self, lines: Sequence[str]) -> None:
+        self._text("".join(f"{line}\n" for line in lines))
         self._file.flush()
 
 
@@ -59,22 +65,59 @@ def plain_value(value: Any) -> str:
     return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
 
 
-class JsonlWriter(Writer):
-    def __init__(self, source: Source, columns: ResultColumns):
-        super().__init__(source, columns)
-        columns.check_free(source)
+class MosesWriter(Writer):
+    """`row ||| text ||| features ||| score`, with rows counted from 0. Every row has a line."""
+
+    _written = 0
 
     def write(self, chunk: Chunk, outcomes: Sequence[Outcome]) -> None:
-        rows = self._columns.rows(chunk, outcomes)
-        lines = [json.dumps(row, ensure_ascii=False, default=plain_value) for row in rows]
-        # Some readers end a line at these, which JSON allows unescaped.
-        self._lines([_LINE_BREAK.sub(lambda m: f"\\u{ord(m[0]):04x}", line) for line in lines])
+        lines = []
+        for index, outcome in enumerate(outcomes, self._written):
+            unsearched = {"text": outcome.prediction or "", "logprob": 0.0, "score": 0.0}
+            for one in outcome.nbest or [unsearched]:
+                text = one_line(one["text"]).replace("|||", "&#124;" * 3)
+                features = f"logprob= {one['logprob']:.6f}"
+                lines.append(f"{index} ||| {text} ||| {features} ||| {one['score']:.6f}")
+        self._written += len(outcomes)
+        self._lines(lines)
 
 
-class _ColumnarWriter(Writer):
+def json_text(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=plain_value)
+    # Some readers end a line at these, which JSON allows unescaped.
+    return _LINE_BREAK.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+class RowWriter(Writer):
+    """For formats that hold the input's columns too."""
+
     def __init__(self, source: Source, columns: ResultColumns):
         super().__init__(source, columns)
         columns.check_free(source)
+
+
+class JsonlWriter(RowWriter):
+    def write(self, chunk: Chunk, outcomes: Sequence[Outcome]) -> None:
+        self._lines([json_text(row) for row in self._columns.rows(chunk, outcomes)])
+
+
+class JsonWriter(RowWriter):
+    """An array, one row a line."""
+
+    _before = "["
+
+    def write(self, chunk: Chunk, outcomes: Sequence[Outcome]) -> None:
+        for row in self._columns.rows(chunk, outcomes):
+            self._text(f"{self._before}\n{json_text(row)}")
+            self._before = ","
+
+    def finish(self) -> None:
+        self._lines(["[]" if self._before == "[" else "\n]"])
+
+
+class _ColumnarWriter(RowWriter):
+    def __init__(self, source: Source, columns: ResultColumns):
+        super().__init__(source, columns)
         self._schema = source.arrow_schema()
         self._pending: list[pa.Table] = []
 
@@ -108,6 +151,10 @@ class _ColumnarWriter(Writer):
         self._writer.close()
         super().finish()
 
+    def abandon(self) -> None:
+        with contextlib.suppress(OSError, pa.ArrowException):
+            self._writer.close()
+
 
 class ParquetWriter(_ColumnarWriter):
     def __init__(self, source: Source, columns: ResultColumns):
@@ -129,20 +176,3 @@ class ArrowWriter(_ColumnarWriter):
 
     def _open(self, file: Any, schema: pa.Schema) -> Any:
         return pa.ipc.new_file(file, schema)
-
-
-_WRITERS: dict[str, type[Writer]] = {
-    ".jsonl": JsonlWriter,
-    ".ndjson": JsonlWriter,
-    ".parquet": ParquetWriter,
-    ".arrow": ArrowWriter,
-}
-_NOT_WRITTEN = (".json", ".csv", ".tsv", ".xlsx", ".gz", ".feather")
-
-
-def writer_for(output: Path | None, source: Source, columns: ResultColumns) -> Writer:
-    """By the output's suffix. One that is not known, such as `news.de`, is text."""
-    suffix = output.suffix.lower() if output else ""
-    if suffix in _NOT_WRITTEN:
-        raise UsageError(f"{suffix} files are not written. Use .txt, {', '.join(_WRITERS)}.")
-    return _WRITERS.get(suffix, TextWriter)(source, columns)
