@@ -16,9 +16,9 @@ from beamkit.engines.base import Engine
 from beamkit.engines.loader import load
 from beamkit.errors import UsageError
 from beamkit.params import BeamParams
-from beamkit.run.job import decode
-from beamkit.run.record import run_record
-from beamkit.run.report import Reporter
+from beamkit.run.decoding import decode
+from beamkit.run.report import Reporter, Summary
+from beamkit.run.runner import engine_runner
 from beamkit.tasks.base import Task
 
 Data: TypeAlias = str | Iterable[str] | Iterable[Mapping[str, Any]] | pa.Table | datasets.Dataset
@@ -58,14 +58,12 @@ def run_task(
             model = stack.enter_context(load(model or task.default_model(), **options))
         elif options:
             raise UsageError(f"{', '.join(options)} cannot be set on an engine that is loaded.")
-        solver = task.solver(model.info, params or BeamParams())
-        stack.callback(solver.close)
-        record = run_record(task, model, solver.params, columns)
-        chunks = decode(model, solver, source, columns, Reporter(quiet=not progress))
+        runner = stack.enter_context(engine_runner(model, task, params or BeamParams(), columns))
+        chunks = decode(runner, source, columns, Reporter(quiet=not progress), Summary())
         tables = [results.table(chunk, schema, outcomes) for chunk, outcomes in chunks]
     table = pa.concat_tables(tables or [results.table([], schema, [])])
     features = datasets.Features.from_arrow_schema(table.schema)
     if isinstance(data, datasets.Dataset):  # class labels and the like are more than their types
         features.update(data.features)
-    description = json.dumps({"format_version": FORMAT_VERSION, **record})
+    description = json.dumps({"format_version": FORMAT_VERSION, **runner.record})
     return datasets.Dataset(table, datasets.DatasetInfo(description, features=features))

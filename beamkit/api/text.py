@@ -1,10 +1,15 @@
 """Translation, summaries and free generation."""
 
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import datasets
 
 from beamkit.api.running import Data, Model, run_task
+from beamkit.data.terms import read_glossary
 from beamkit.params import BeamParams
 from beamkit.tasks.generate import Generate
 from beamkit.tasks.summarize import Summarize
@@ -20,14 +25,22 @@ def translate(
     params: BeamParams | None = None,
     split: bool = True,
     template: str | None = None,
+    protect: bool | None = None,
+    glossary: Mapping[str, str] | str | os.PathLike[str] | None = None,
+    rerank: str | None = None,
     **options: Any,
 ) -> datasets.Dataset:
-    """Translate each row. The result has the input's columns, `prediction`, `nbest` and `error`.
+    """Translate each row. The result adds `prediction`, `nbest`, `error` and `flags` to the input.
 
     `model` is a name, a folder or a loaded engine. `options` are `column`, `result_prefix`,
     `progress`, and those of `beamkit.load`.
     """
-    return run_task(Translate(source, target, split, template), data, model, params, **options)
+    task = Translate(source, target, split, template, protect, rerank=rerank)
+    if isinstance(glossary, Mapping):
+        task = dataclasses.replace(task, glossary=list(glossary.items()))
+    elif glossary is not None:
+        task = dataclasses.replace(task, glossary=read_glossary(Path(glossary), task.languages()))
+    return run_task(task, data, model, params, **options)
 
 
 def summarize(

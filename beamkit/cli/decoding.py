@@ -32,11 +32,11 @@ def run(
     from beamkit.data.output import check_output, open_output
     from beamkit.data.readers import ReadOptions
     from beamkit.run.job import Job, run_job
+    from beamkit.run.ray_cluster import RayOptions
     from beamkit.run.report import Reporter
 
     output = None if data.output == Path("-") else data.output
-    if output is not None:
-        check_output(output, also_read)
+    on_ray = data.workers is not None or data.ray_address is not None
     if data.stats is not None:
         check_output(data.stats, [input, reference, output, *also_read])
     job = Job(
@@ -47,9 +47,23 @@ def run(
         column=data.column,
         params=params,
         engine=engine,
-        read=ReadOptions(data.limit, data.dataset_config, data.dataset_split),
+        read=ReadOptions(
+            limit=data.limit,
+            dataset_config=data.dataset_config,
+            dataset_split=data.dataset_split,
+            format=data.input_format,
+            encoding=data.encoding,
+            delimiter=data.delimiter,
+            quotes=data.quotes,
+            header_row=data.header_row,
+            sheet=data.sheet,
+        ),
         result_prefix=data.result_prefix,
         reference=reference,
+        format=data.format,
+        also_read=also_read,
+        restart=data.restart,
+        ray=RayOptions(data.workers, data.ray_address) if on_ray else None,
     )
     reporter = Reporter(data.quiet)
     summary = run_job(job, reporter, starter())

@@ -1,5 +1,6 @@
 """The decoding commands."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -30,14 +31,32 @@ def translate(
     reference: Annotated[
         Path | None, Option(help="Reference translations, one a line: prints BLEU and chrF.")
     ] = None,
+    glossary: Annotated[
+        Path | None, Option(help="A table of terms and the translations that they must get.")
+    ] = None,
+    rerank: Annotated[
+        str | None, Option(help="mbr: choose by chrF consensus among the beam.", show_default=False)
+    ] = None,
+    protect: Annotated[
+        bool | None,
+        Option(
+            "--protect/--no-protect",
+            help="Keep placeholders, tags, URLs and characters that the model lacks. Default: on.",
+            show_default=False,
+        ),
+    ] = None,
     template: Template = None,
 ) -> None:
     """Translate each row. The default model is Helsinki-NLP/opus-mt-FROM-TO."""
     params = search_params(search)
 
+    from beamkit.data.terms import read_glossary
     from beamkit.tasks.translate import Translate
 
-    run(Translate(source, target, split, template), input, data, setup, params, reference)
+    task = Translate(source, target, split, template, protect, rerank=rerank)
+    if glossary is not None:
+        task = dataclasses.replace(task, glossary=read_glossary(glossary, task.languages()))
+    run(task, input, data, setup, params, reference, also_read=[glossary])
 
 
 @with_option_groups

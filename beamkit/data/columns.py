@@ -43,7 +43,8 @@ def _with_words(source: Source, fields: Sequence[str]) -> list[str]:
         field
         for field in fields
         if any(
-            isinstance(value := value_at(row, field), str) and not _CODE.fullmatch(value[:200].strip())
+            isinstance(value := value_at(row, field), str)
+            and not _CODE.fullmatch(value[:200].strip())
             for row in rows
         )
     ]

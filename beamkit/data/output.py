@@ -64,6 +64,9 @@ def _locked(path: Path) -> Iterator[None]:
     lock = filelock.FileLock(name, timeout=0)
     try:
         lock.acquire()
+        if not name.exists():  # its holder removed it just now, so this lock keeps no one out
+            lock.release()
+            lock.acquire()
     except filelock.Timeout:
         raise DataError(
             f"Another run is writing {path}. Wait for it, or name another output."

@@ -70,7 +70,7 @@ class ReadOptions:
         for field, (flag, kinds) in _APPLIES.items():
             if getattr(self, field) is not None and kind not in kinds:
                 raise UsageError(
-                    f"{flag} applies only to {', '.join(kinds)} input, and {name} is read as {kind}."
+                    f"{flag} applies only to {', '.join(kinds)} input; {name} is read as {kind}."
                 )
 
 

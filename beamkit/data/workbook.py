@@ -84,5 +84,5 @@ def sheet_lines(name: str, path: str, sheet: str | None) -> Iterator[Line]:
         raise
     except Exception as error:  # zipfile's, the XML parser's, or one of openpyxl's many
         raise DataError(
-            f"Cannot read {name} as an xlsx workbook ({first_line(error)}). Save it as .xlsx or .csv."
+            f"Cannot read {name} as a workbook ({first_line(error)}). Save it as .xlsx or .csv."
         ) from error

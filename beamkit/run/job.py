@@ -2,27 +2,30 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from beamkit.data.output import check_output, open_output
+from beamkit.data.output import beside, check_output, is_regular, open_output
 from beamkit.data.readers import ReadOptions, open_source
-from beamkit.data.results import Outcome, ResultColumns
-from beamkit.data.source import Chunk, Source
-from beamkit.data.writers import writer_for
-from beamkit.engines.base import Engine
+from beamkit.data.results import ResultColumns
+from beamkit.data.sink import writer_for, writing
+from beamkit.data.source import Source
 from beamkit.engines.loader import Starter, start_engine
 from beamkit.engines.options import EngineOptions
 from beamkit.models.info import load_info
 from beamkit.models.settings import resolve_settings
 from beamkit.params import BeamParams
-from beamkit.run.driver import solve_rows
-from beamkit.run.ordering import Ordering
-from beamkit.run.record import run_record
+from beamkit.run.decoding import decode
+from beamkit.run.identity import files_digest, rows_digest
+from beamkit.run.journal import Journal, remove_journals
+from beamkit.run.ray_cluster import RayOptions
+from beamkit.run.record import plain
 from beamkit.run.reference import ReferenceScorer
 from beamkit.run.report import Reporter, Summary
-from beamkit.tasks.base import Solver, Task
+from beamkit.run.runner import Plan, Runner, engine_runner
+from beamkit.tasks.base import Task
 from beamkit.tasks.translate import Translate
 
 
@@ -38,17 +41,11 @@ class Job:
     read: ReadOptions = field(default_factory=ReadOptions)
     result_prefix: str = ""
     reference: Path | None = None
-
-
-def decode(
-    engine: Engine, solver: Solver, source: Source, columns: Mapping[str, str], reporter: Reporter
-) -> Iterator[tuple[Chunk, list[Outcome]]]:
-    """The input's chunks with their outcomes, in order."""
-    ordering = Ordering(source, columns)
-    with reporter.progress(source.total) as advance:
-        for index, outcome in solve_rows(engine, solver, ordering.rows()):
-            advance()
-            yield from ordering.put(index, outcome)
+    format: str | None = None
+    # Other files and folders that the results depend on, such as databases.
+    also_read: Sequence[str | Path | None] = ()
+    restart: bool = False
+    ray: RayOptions | None = None
 
 
 def _scorer(job: Job, source: Source) -> ReferenceScorer | None:
@@ -58,41 +55,92 @@ def _scorer(job: Job, source: Source) -> ReferenceScorer | None:
     return ReferenceScorer(job.reference, language, source.total, job.read.limit)
 
 
+@contextlib.contextmanager
+def _runner(
+    job: Job, source: Source, columns: Mapping[str, str], start: Starter
+) -> Iterator[Runner]:
+    info = load_info(job.model or job.task.default_model(), job.engine.revision)
+    with contextlib.closing(job.task.solver(info, job.params)) as trial:
+        resolve_settings(info, trial.params)
+    if job.ray is None:
+        with (
+            start(info, job.engine) as engine,
+            engine_runner(engine, job.task, job.params, columns) as runner,
+        ):
+            yield runner
+        return
+
+    from beamkit.run.ray_runner import ray_runner
+
+    plan = Plan(job.task, info.name, job.params, job.engine, columns)
+    with ray_runner(plan, job.ray, source.total or 0) as runner:
+        yield runner
+
+
+def _identity(job: Job, source: Source, record: Mapping[str, Any]) -> dict[str, Any]:
+    """All that the outcomes depend on. The device, batch size and workers do not count."""
+    return {
+        **{name: value for name, value in record.items() if name != "device"},
+        "given": plain(job.params),
+        "input": rows_digest(source, record["columns"]),
+        "model_files": files_digest([record["model"], job.engine.lora], [job.output]),
+        "other_files": files_digest(job.also_read, [job.output]),
+    }
+
+
+@contextlib.contextmanager
+def _telling_of_resume(output: Path | None, reporter: Reporter) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if output is not None and beside(output, "journal").exists():
+            reporter.warn("The finished rows are saved. The same command goes on from there.")
+        raise
+
+
 def run_job(job: Job, reporter: Reporter, start: Starter = start_engine) -> Summary:
     """Whatever can be checked is checked before the weights are loaded."""
     if job.output is not None:
-        check_output(job.output, [job.input, job.reference])
-    source = open_source(job.input, job.read)
+        check_output(job.output, [job.input, job.reference, *job.also_read])
+    saved = job.output if is_regular(job.output) else None
+    source = open_source(job.input, job.read, reread=bool(saved or job.ray or job.reference))
     columns = job.task.columns(source, job.column)
     results = ResultColumns(job.result_prefix, job.task.hypothesis_fields)
-    writer, scorer, summary = (
-        writer_for(job.output, source, results),
-        _scorer(job, source),
-        Summary(),
-    )
+    writer = writer_for(job.output, source, results, job.format)
+    scorer, summary, journal = _scorer(job, source), Summary(), None
+    for note in source.notes:
+        reporter.note(note)
+    if job.column is None and len(source.fields) > 1:
+        reporter.note(f"Reading the column {', '.join(map(repr, columns.values()))}.")
 
-    with contextlib.ExitStack() as stack:
-        file = stack.enter_context(open_output(job.output))
+    def forget() -> None:
+        if saved:
+            remove_journals(saved)
+
+    with open_output(job.output, forget) as file, contextlib.ExitStack() as stack:
         started = time.perf_counter()
-        info = load_info(job.model or job.task.default_model(), job.engine.revision)
-        with contextlib.closing(job.task.solver(info, job.params)) as trial:
-            resolve_settings(info, trial.params)
-        engine = stack.enter_context(start(info, job.engine))
+        runner = stack.enter_context(_runner(job, source, columns, start))
         ready = time.perf_counter()
-        # An engine may hold less context than the model does, so the solver takes its view.
-        solver = stack.enter_context(contextlib.closing(job.task.solver(engine.info, job.params)))
-        record = run_record(job.task, engine, solver.params, columns)
-        setup = engine.setup
-        reporter.note(f"{info.name} on the {setup.engine} engine ({setup.device}, {setup.dtype})")
-
-        writer.start(file, record)
-        for chunk, outcomes in decode(engine, solver, source, columns, reporter):
-            writer.write(chunk, outcomes)
-            for outcome in outcomes:
-                summary.count(outcome)
-            if scorer:
-                scorer.add(outcomes)
-        writer.finish()
+        reporter.started(runner.record, runner.workers)
+        stack.enter_context(_telling_of_resume(saved, reporter))
+        if job.restart:
+            forget()
+        if saved:
+            journal = Journal(saved, _identity(job, source, runner.record))
+            stack.callback(journal.close)
+            if changes := journal.changes():
+                reporter.warn(
+                    f"Starting again: these have changed since the interrupted run: "
+                    f"{', '.join(changes)}. Its rows are kept until {saved} is written."
+                )
+        chunks = decode(runner, source, columns, reporter, summary, journal)
+        with writing(writer, file, job.output, runner.record), contextlib.closing(chunks):
+            for chunk, outcomes in chunks:
+                writer.write(chunk, outcomes)
+                for outcome in outcomes:
+                    summary.count(outcome)
+                if scorer:
+                    scorer.add(outcomes)
         summary.load_seconds, summary.decode_seconds = ready - started, time.perf_counter() - ready
     summary.scores = scorer.scores() if scorer else []
     return summary

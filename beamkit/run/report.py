@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,11 +22,23 @@ from rich.text import Text
 from beamkit.data.results import Outcome
 from beamkit.metrics.translation import Score
 
+STATS_VERSION = 1
+
 _ERRORS_SHOWN = 5
 _ROWS_SHOWN = 5
 _FLAGS = {
     "cut_off": "cut off at --max-tokens",
     "truncated": "with a truncated input",
+    "empty": "with an empty output",
+    "looping": "that repeat themselves",
+    "length_ratio": "much longer or shorter than their source",
+    "lost_characters": "with characters that the model lacks left out",
+    "lost_placeholder": "with a placeholder, tag or URL missing",
+    "pieced": "translated in pieces, to keep placeholders or terms",
+    "cut_sentence": "with a sentence so long that it was translated in parts",
+    "untranslated": "mostly in characters that the model lacks, which were copied",
+    "narrowed": "with only the relevant tables in the prompt",
+    "approximate": "approximate: the endpoint returned too few log-probabilities",
 }
 
 
@@ -35,6 +47,7 @@ class Summary:
     rows: int = 0
     errors: int = 0
     resumed_rows: int = 0
+    flagged_rows: int = 0
     load_seconds: float = 0.0
     decode_seconds: float = 0.0
     flags: Counter[str] = field(default_factory=Counter)
@@ -45,6 +58,7 @@ class Summary:
 
     def count(self, outcome: Outcome) -> None:
         self.rows += 1
+        self.flagged_rows += bool(outcome.flags)
         self.flags.update(outcome.flags)
         for flag in outcome.flags:
             if self.flags[flag] <= _ROWS_SHOWN:
@@ -56,7 +70,9 @@ class Summary:
 
     def as_json(self) -> dict[str, Any]:
         values = {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
-        return values | {"scores": [score._asdict() for score in self.scores]}
+        return {"format_version": STATS_VERSION, **values} | {
+            "scores": [score._asdict() for score in self.scores]
+        }
 
 
 class _Rate(ProgressColumn):
@@ -76,6 +92,15 @@ class Reporter:
         if not self._quiet:
             self._console.print(message)
 
+    def warn(self, message: str) -> None:
+        self._console.print(message)
+
+    def started(self, record: Mapping[str, Any], workers: int) -> None:
+        self.note(
+            f"{record['model']} on the {record['engine']} engine ({record['device']}, "
+            f"{record['dtype']})" + (f", in {workers} Ray workers" if workers else "")
+        )
+
     @contextlib.contextmanager
     def progress(self, total: int | None, done: int = 0) -> Iterator[Callable[[], None]]:
         columns = (BarColumn(), MofNCompleteColumn(), _Rate(), TimeElapsedColumn(), "left")
@@ -93,10 +118,12 @@ class Reporter:
             yield lambda: bar.advance(task)
 
     def close(self, summary: Summary) -> None:
-        self.note(f"{summary.rows} rows in {summary.decode_seconds:.1f} s.")
+        flagged = f", {summary.flagged_rows} flagged" if summary.flagged_rows else ""
+        self.note(f"{summary.rows} rows in {summary.decode_seconds:.1f} s{flagged}.")
         for flag, count in summary.flags.items():
             rows = ", ".join(map(str, summary.first_flagged[flag]))
-            self.note(f"{count} {_FLAGS[flag]}: row {rows}{', ...' * (count > _ROWS_SHOWN)}")
+            meaning = f"{_FLAGS[flag]} ({flag})" if flag in _FLAGS else f"flagged {flag}"
+            self.note(f"{count} {meaning}: row {rows}{', ...' * (count > _ROWS_SHOWN)}")
         for row, error in summary.first_errors:
             self._console.print(f"Row {row} failed: {error}")
         if summary.errors:

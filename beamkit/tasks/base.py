@@ -14,6 +14,8 @@ from beamkit.models.info import ModelInfo
 from beamkit.params import BeamParams
 from beamkit.types import Hypothesis, Result
 
+MAX_TEXT_CHARACTERS = 1_000_000
+
 
 class Search(NamedTuple):
     """A request that has no id yet."""
@@ -71,6 +73,11 @@ def text_of(row: Row) -> str:
     if not isinstance(text, str):
         held = "nothing" if text is None else f"{type(text).__name__} {text!r:.40}"
         raise RowError(f"The row has {held} where its text should be.")
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise RowError(
+            f"The text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARACTERS:,}. "
+            "Cut it into several rows."
+        )
     try:
         text.encode()
     except UnicodeEncodeError as error:

@@ -2,31 +2,45 @@
 
 import heapq
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from beamkit.types import Hypothesis
 
 
 def best_combinations(
-    lists: Sequence[Sequence[Hypothesis]], count: int, join: Callable[[list[str]], str]
+    lists: Sequence[Sequence[Hypothesis]],
+    count: int,
+    join: Callable[[list[str]], str],
+    merits: Sequence[Sequence[float]] | None = None,
 ) -> list[Hypothesis]:
     """The `count` best ways to take one hypothesis from each list.
 
-    A combination scores the mean of its parts' scores, so the best is each sentence's best. A mean
-    is additive, so keeping `count` after each sentence loses nothing.
+    A combination scores the mean of its parts' scores, and is ranked by that or by the sum of their
+    `merits`. Both are additive, so keeping `count` after each sentence loses nothing.
     """
-    kept: list[tuple[float, tuple[Hypothesis, ...]]] = [(0.0, ())]
-    for options in lists:
-        longer = ((total + one.score, parts, one) for total, parts in kept for one in options)
-        best = heapq.nlargest(count, longer, key=lambda candidate: candidate[0])
-        kept = [(total, (*parts, one)) for total, parts, one in best]
-    return [
-        Hypothesis(
-            text=join([part.text for part in parts]),
-            score=total / len(parts),
-            logprob=sum(part.logprob for part in parts),
-            token_ids=[token for part in parts for token in part.token_ids],
-            token_logprobs=[logprob for part in parts for logprob in part.token_logprobs],
-            finish_reason="length" if any(p.finish_reason == "length" for p in parts) else "stop",
+    merits = merits or [[one.score for one in options] for options in lists]
+    kept: list[tuple[float, Any]] = [(0.0, None)]  # a total, and its parts linked from the last
+    for options, own in zip(lists, merits, strict=True):
+        longer = (
+            (total + merit, (one, chain))
+            for total, chain in kept
+            for one, merit in zip(options, own, strict=True)
         )
-        for total, parts in kept
-    ]
+        kept = heapq.nlargest(count, longer, key=lambda candidate: candidate[0])
+    return [_joined(chain, join) for _, chain in kept]
+
+
+def _joined(chain: Any, join: Callable[[list[str]], str]) -> Hypothesis:
+    parts: list[Hypothesis] = []
+    while chain:
+        parts.append(chain[0])
+        chain = chain[1]
+    parts.reverse()
+    return Hypothesis(
+        text=join([part.text for part in parts]),
+        score=sum(part.score for part in parts) / len(parts),
+        logprob=sum(part.logprob for part in parts),
+        token_ids=[token for part in parts for token in part.token_ids],
+        token_logprobs=[logprob for part in parts for logprob in part.token_logprobs],
+        finish_reason="length" if any(p.finish_reason == "length" for p in parts) else "stop",
+    )

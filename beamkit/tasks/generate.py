@@ -10,6 +10,7 @@ from beamkit.models.settings import prompt_limit
 from beamkit.params import BeamParams
 from beamkit.tasks.base import Search, Solver, Solving, Task, finished, hypotheses, text_of
 from beamkit.tasks.prompts import PLACE, Prompter, chat_text, check_template
+from beamkit.text.suspect import suspicions
 
 
 class PromptSolver(Solver):
@@ -38,7 +39,10 @@ class PromptSolver(Solver):
         else:
             prompt, flags = self._prompter(text_of(row))
         (result,) = yield [Search(prompt, self.params)]
-        return finished(hypotheses(result), flags)
+        nbest = hypotheses(result)
+        if not self.params.constraints.structured:
+            flags += suspicions(str(row["text"]), nbest[0].text)
+        return finished(nbest, flags)
 
 
 @dataclass(frozen=True)

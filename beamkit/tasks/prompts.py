@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from beamkit.errors import RowError, UnsupportedError, UsageError, first_line
@@ -41,6 +42,13 @@ class Prompter:
         self.info.need_tokenizer()
         if self.chat and not self.info.has_chat_template:
             raise UnsupportedError(f"{self.info.name} has no chat template. Leave out --chat.")
+
+    @cached_property
+    def unknown_id(self) -> int | None:
+        """The token for what the vocabulary lacks, unless it serves as another token too."""
+        tokenizer = self.info.tokenizer
+        others = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id)
+        return None if tokenizer.unk_token_id in others else tokenizer.unk_token_id
 
     def _encode(self, text: str, limit: int | None = None) -> tuple[int, ...]:
         if self.source_code and self.info.tokenizer.src_lang != self.source_code:

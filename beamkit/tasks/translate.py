@@ -1,32 +1,57 @@
 """Translating each row, sentence by sentence."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from beamkit.data.results import Outcome
 from beamkit.data.source import Row
+from beamkit.errors import UsageError
 from beamkit.models.info import ModelInfo
+from beamkit.models.settings import resolve_settings
 from beamkit.params import BeamParams
-from beamkit.tasks.base import Search, Solver, Solving, Task, finished, hypotheses, text_of
+from beamkit.rerank import chrf_consensus
+from beamkit.tasks.base import Solver, Solving, Task, finished, text_of
 from beamkit.tasks.combine import best_combinations
 from beamkit.tasks.language_pair import tell
 from beamkit.tasks.prompts import Prompter, check_template
+from beamkit.tasks.sentence import SentenceTranslator, together
+from beamkit.text.alphabet import Alphabet
+from beamkit.text.glossary import Glossary
 from beamkit.text.languages import Language
-from beamkit.text.sentences import split_sentences, unsplit
+from beamkit.text.markers import STYLES
+from beamkit.text.segments import Segments
+from beamkit.text.spans import Span, blanked, find_spans
+from beamkit.text.suspect import has_odd_length, suspicions
+from beamkit.types import Hypothesis
+
+RERANKERS = ("mbr", "none")
+# Sentence models leave out parts of a longer one, and its translation might pass max_tokens.
+LONGEST_SENTENCE_TOKENS = 150
 
 
 @dataclass(frozen=True)
 class Translate(Task):
+    """docs/translation.md defines each field."""
+
     name = "translate"
 
     source: str
     target: str
     split: bool = True
     template: str | None = None
+    protect: bool | None = None
+    glossary: Sequence[tuple[str, str]] = ()
+    rerank: str | None = None
 
     def __post_init__(self) -> None:
         check_template(self.template)
         self.languages()
+        object.__setattr__(self, "glossary", tuple(self.glossary))
+        Glossary(self.glossary)
+        if self.rerank not in (None, *RERANKERS):
+            raise UsageError(f"rerank must be {' or '.join(RERANKERS)}; got {self.rerank!r}.")
 
     def languages(self) -> tuple[Language, Language]:
         return Language.parse(self.source), Language.parse(self.target)
@@ -46,24 +71,100 @@ class Translate(Task):
 
 class _Translator(Solver):
     def __init__(self, task: Translate, info: ModelInfo, params: BeamParams):
-        self._task = task
-        self._source, self._target = task.languages()
-        told = tell(info, self._source, self._target, task.template)
+        self._task, self._info = task, info
+        source, target = task.languages()
+        self._language, self._gap = source.code, " " if target.uses_spaces else ""
+        told = tell(info, source, target, task.template)
         self.params = params.over(told.params)
         self._prompter = Prompter(info, self.params, told.template, told.chat, told.source_code)
+        spec = resolve_settings(info, self.params)
+        self._n_best = spec.n_best
+        self._mbr = task.rerank == "mbr"
+        if self._mbr and spec.beam_width < 2:
+            raise UsageError("--rerank mbr chooses among candidates. Raise --beam-width above 1.")
+        self._alphabet = Alphabet(self._spell)
+        self._glossary = Glossary(task.glossary)
+        candidates = replace(self.params, n_best=spec.beam_width) if self._mbr else self.params
+        self._translate = SentenceTranslator(
+            self._prompter,
+            candidates,
+            spec.n_best,
+            spec.beam_width,
+            self._glossary,
+            next(
+                (style for style in STYLES if style.format(1) in self._spell(style.format(1))),
+                STYLES[-1],
+            ),
+            lru_cache(4096)(self._can_write),
+        )
+
+    def _spell(self, text: str) -> str:
+        tokens = self._info.encode(text, special_tokens=False)
+        return str(self._info.tokenizer.decode(tokens, skip_special_tokens=True))
+
+    def _can_write(self, phrase: str) -> bool:
+        try:
+            self._info.guides.vocabulary.encode([phrase], "phrase")
+        except UsageError:
+            return False
+        return True
+
+    def _fits(self, sentence: str) -> bool:
+        if len(sentence.encode()) < 100:  # tokenizing costs more than the rest of splitting
+            return True
+        tokens = self._info.encode(sentence, special_tokens=False)
+        return len(tokens) <= LONGEST_SENTENCE_TOKENS and self._prompter.fits(sentence)
+
+    def _spans(self, text: str) -> list[Span]:
+        """Unless asked, an unsplit row's words reach the model as they are, known or not."""
+        if self._task.protect is False:
+            return []
+        spans = find_spans(text)
+        inside_words = self._task.split or bool(self._task.protect)
+        lacking = self._alphabet.spans(blanked(text, spans), inside_words)
+        terms = self._glossary.find(text) if lacking else []
+        free = [s for s in lacking if not any(t.start < s.end and s.start < t.end for t in terms)]
+        return sorted([*spans, *free])
+
+    def _suspicions(self, source: str, best: Hypothesis) -> Iterator[str]:
+        yield from (flags := suspicions(source, best.text))
+        if not flags and has_odd_length(source, best.text):
+            yield "length_ratio"
+        if self._prompter.unknown_id in best.token_ids:
+            yield "lost_characters"
+
+    def _row_flags(self, text: str, spans: Sequence[Span], best: str) -> Iterator[str]:
+        lacking = sum(
+            c.isalpha() for s in spans if s.kind == "symbol" for c in text[s.start : s.end]
+        )
+        if lacking > sum(map(str.isalpha, blanked(text, spans))):
+            yield "untranslated"
+        wanted = Counter(text[span.start : span.end] for span in find_spans(text))
+        if any(best.count(span) < count for span, count in wanted.items()):
+            yield "lost_placeholder"
 
     def solve(self, row: Row) -> Solving:
         text = text_of(row)
-        sentences = split_sentences(text, self._source.code) if self._task.split else unsplit(text)
-        if not sentences.parts:  # a model would invent something
-            return Outcome(text)
-        prompts = [self._prompter(part) for part in sentences.parts]
-        results = yield [Search(prompt, self.params) for prompt, _ in prompts]
-        lists = [hypotheses(result) for result in results]
-        gap = " " if self._target.uses_spaces else ""
-        nbest = best_combinations(
-            lists,
-            max(map(len, lists)),
-            lambda parts: sentences.join([p.strip() for p in parts], gap),
+        segments = Segments(text, spans := self._spans(text))
+        if self._task.split:
+            segments.split(self._language, self._fits)
+        else:
+            segments.keep_whole()
+        if not segments.parts:  # a model would invent something
+            return Outcome(text, flags=tuple(self._row_flags(text, spans, text)))
+        sentences = segments.sentences()
+        done = yield from together(
+            [self._translate(text[a:b], segments.spans_in(a, b)) for a, b in segments.parts]
         )
-        return finished(nbest, [flag for _, flags in prompts for flag in flags])
+        lists = [found for found, _ in done]
+        flags = [flag for _, own in done for flag in own] + ["cut_sentence"] * segments.cut_sentence
+        merits = [
+            chrf_consensus([one.text for one in found]) if self._mbr else [h.score for h in found]
+            for found in lists
+        ]
+        for source, found, own in zip(sentences.parts, lists, merits, strict=True):
+            flags += self._suspicions(source, found[own.index(max(own))])
+        nbest = best_combinations(
+            lists, self._n_best, lambda parts: sentences.join(parts, self._gap), merits
+        )
+        return finished(nbest, [*flags, *self._row_flags(text, spans, nbest[0].text)])

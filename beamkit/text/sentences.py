@@ -25,7 +25,7 @@ def has_words(text: str) -> bool:
     return any(char.isalnum() for char in text)
 
 
-def _ends(text: str, language: str) -> list[int]:
+def sentence_ends(text: str, language: str) -> list[int]:
     """Where sentences may end: as the language's rules say, and at every line break."""
     ends = []
     for line in _LINE.finditer(text):
@@ -38,7 +38,7 @@ def _ends(text: str, language: str) -> list[int]:
 def split_sentences(text: str, language: str) -> Sentences:
     """Whitespace around sentences, and stretches with no letter or digit, stay in the gaps."""
     parts, gaps, start = [], [""], 0
-    for end in _ends(text, language):
+    for end in sentence_ends(text, language):
         piece, start = text[start:end], end
         if not has_words(piece):
             gaps[-1] += piece
@@ -47,8 +47,3 @@ def split_sentences(text: str, language: str) -> Sentences:
         parts.append(piece.strip())
         gaps.append(piece[len(piece.rstrip()) :])
     return Sentences(parts, gaps)
-
-
-def unsplit(text: str) -> Sentences:
-    """The whole text as one part, unless it has no words."""
-    return Sentences([text], ["", ""]) if has_words(text) else Sentences([], [text])

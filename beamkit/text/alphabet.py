@@ -1,0 +1,64 @@
+"""The characters that a tokenizer lacks."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+
+from beamkit.text.spans import Span
+
+_INVISIBLE = ("Cf", "Mn", "Me")  # joiners and marks, which belong to the character before them
+
+
+def _is_unspaced(char: str) -> bool:
+    return unicodedata.east_asian_width(char) in "WF"
+
+
+class Alphabet:
+    """`spell` gives what is left of a text that has been tokenized and decoded."""
+
+    def __init__(self, spell: Callable[[str], str]):
+        self.spell = spell
+        self.lacks = lru_cache(2**16)(self._lacks)
+
+    def _lacks(self, char: str) -> bool:
+        category = unicodedata.category(char)
+        if char.isspace() or category in (*_INVISIBLE, "Cc"):
+            return False
+        left = self.spell(char).strip()
+        # A tokenizer may write … as three dots, but ² as 2 or ™ as TM changes the meaning.
+        return not left or (category in ("No", "So") and left != char)
+
+    def _word(self, text: str, start: int, end: int) -> tuple[int, int]:
+        """A run grows over the letters and digits that touch it: `₹5`, `Özdemir`."""
+
+        def joins(char: str) -> bool:
+            return char.isalnum() and not _is_unspaced(char)
+
+        run = text[start:end]
+        if any(map(_is_unspaced, run)) or all(unicodedata.category(c) == "So" for c in run):
+            return start, end
+        while start and joins(text[start - 1]):
+            start -= 1
+        while end < len(text) and joins(text[end]):
+            end += 1
+        return start, end
+
+    def spans(self, text: str, inside_words: bool = True) -> list[Span]:
+        """Without `inside_words`, a word that lacks only some of its letters is left alone."""
+        if not (lacking := [char for char in set(text) if self.lacks(char)]):
+            return []
+        marks = [char for char in set(text) if unicodedata.category(char) in _INVISIBLE]
+        first, rest = (re.escape("".join(chars)) for chars in (lacking, lacking + marks))
+        found: list[Span] = []
+        for match in re.finditer(f"[{first}][{rest}]*", text):
+            if found and match.end() <= found[-1].end:
+                continue
+            start, end = self._word(text, *match.span())
+            known = any(char.isalpha() and not self.lacks(char) for char in text[start:end])
+            if known and match[0][0].isalpha() and not inside_words:
+                continue
+            if found and start <= found[-1].end:
+                start = found.pop().start
+            found.append(Span(start, end, "symbol"))
+        return found
