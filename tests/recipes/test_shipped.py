@@ -1,0 +1,82 @@
+"""The recipes in recipes/ are valid, and run: on a few rows, and with the smallest models."""
+
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import pytest
+from typer.testing import CliRunner
+
+from beamkit.cli.app import app
+
+RECIPES = Path(__file__).parents[2] / "recipes"
+SAMPLES = RECIPES / "samples"
+SMALL_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, options=""):
+        result = CliRunner().invoke(app, ["run", str(RECIPES / f"{name}.toml"), *options.split()])
+        assert result.exit_code == 0, (result.output, result.exception)
+        return result.stdout
+
+    return run
+
+
+def rows(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def sweep(name):
+    return json.loads(Path(f"out/{name}.sweep.json").read_text())["runs"]
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.toml")))
+def test_it_is_valid_and_documented(run, name):
+    assert "beamkit score" in run(name, "--dry-run")
+    assert f"{name}.toml" in (RECIPES.parent / "docs" / "recipes.md").read_text()
+
+
+def test_news(run):
+    run("news", "--limit 4")
+    assert [one["scores"][0]["score"] > 25 for one in sweep("news")] == [True] * 4
+
+
+def test_wmt14_on_the_bundled_sentences(run):
+    for language in ("en", "de"):
+        shutil.copy(SAMPLES / f"news.{language}", f"newstest2014.{language}")
+    bleu = json.loads(run("wmt14", "--data . --limit 3 --score.json"))["scores"][0]
+    assert bleu["oracle"] >= bleu["score"] > 25 and "tok:intl" in bleu["signature"]
+
+
+def test_cnndm_on_a_local_file(run):
+    lines = (SAMPLES / "news.en").read_text().splitlines()
+    article = {"article": " ".join(lines), "highlights": "\n".join(lines[:3])}
+    Path("a.jsonl").write_text(json.dumps(article))
+    options = "--input a.jsonl --no-dataset-config --no-dataset-split --max-tokens 30 --score.json"
+    report = json.loads(run("cnndm", f"{options} --model google-t5/t5-small"))
+    assert report["scores"][0]["score"] > 10
+
+
+def test_extraction(run):
+    run("extraction", f"--limit 1 --model {SMALL_CHAT}")
+    schema = json.loads((SAMPLES / "order.schema.json").read_text())
+    for one in sweep("extraction"):
+        (row,) = rows(one["output"])
+        jsonschema.validate(order := json.loads(row["prediction"]), schema)
+        assert one["scores"][0]["score"] == 100 * (order == row["order"])
+
+
+def test_catalogue(run):
+    (score,) = json.loads(run("catalogue", "--score.json"))["scores"]
+    catalogue, found = (SAMPLES / "catalogue.txt").read_text().splitlines(), []
+    for row in rows("out/catalogue.jsonl"):
+        ranking = {one["text"] for one in row["nbest"]}
+        assert len(ranking) == 5 and ranking <= set(catalogue)
+        found.append(row["product"] in ranking)
+    assert score["oracle"] == pytest.approx(100 * sum(found) / len(found))
+    assert score["oracle"] > 50  # by chance, it would be 17
