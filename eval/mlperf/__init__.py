@@ -1,0 +1,1 @@
+"""MLPerf Inference's GPT-J benchmark on beamkit: see docs/mlperf.md."""
