@@ -1,0 +1,94 @@
+"""Each contender loads a model and returns a function that decodes the inputs to token ids."""
+
+import os
+from pathlib import Path
+
+import torch
+import transformers
+
+import beamkit
+
+CONVERTED = Path(__file__).parents[2] / "out" / "ctranslate2"
+
+
+def ours(model, tokenizer, inputs, settings, **options):
+    engine = beamkit.load(model, "embedded", device="cpu", **options)
+    params, shared = beamkit.BeamParams(**settings), inputs.shared or [0] * len(inputs.prompts)
+    pairs = enumerate(zip(inputs.prompts, shared, strict=True))
+    requests = [beamkit.Request(index, prompt, params, head) for index, (prompt, head) in pairs]
+
+    def decode(count):
+        engine.prefixes.trim((), 0)  # nothing carries over from one repeat to the next
+        results = sorted(engine.run(requests[:count]), key=lambda result: result.id)
+        return [result.hypotheses[0].token_ids for result in results]
+
+    return decode
+
+
+def with_transformers(model, tokenizer, inputs, settings, batch):
+    loaded = transformers.AutoModelForSeq2SeqLM.from_pretrained(model, dtype=torch.float32)
+    names = {
+        "beam_width": "num_beams",
+        "max_tokens": "max_new_tokens",
+        "min_tokens": "min_new_tokens",
+    }
+    arguments = {names.get(name, name): value for name, value in settings.items()}
+
+    @torch.inference_mode()
+    def decode(count):
+        order, found = sorted(range(count), key=lambda index: -len(inputs.prompts[index])), {}
+        for start in range(0, count, batch):
+            part = order[start : start + batch]
+            padded = tokenizer.pad(
+                {"input_ids": [inputs.prompts[index] for index in part]}, return_tensors="pt"
+            )
+            found.update(zip(part, loaded.generate(**padded, **arguments).tolist(), strict=True))
+        return [found[index] for index in range(count)]
+
+    return decode
+
+
+def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dtype="float32"):
+    os.environ.update(CT2_USE_MKL=str(int(mkl)), CT2_USE_EXPERIMENTAL_PACKED_GEMM=str(int(mkl)))
+    import ctranslate2
+
+    folder = CONVERTED / model.replace("/", "--")
+    if not (folder / "model.bin").exists():
+        converter = ctranslate2.converters.TransformersConverter(model)
+        converter.convert(str(folder), quantization="float32", force=True)
+    cores = torch.get_num_threads()
+    workers = min(workers, cores)
+    setup = {"compute_type": dtype, "inter_threads": workers, "intra_threads": cores // workers}
+    prompts = [tokenizer.convert_ids_to_tokens(prompt) for prompt in inputs.prompts]
+    search = {
+        "beam_size": settings["beam_width"],
+        "length_penalty": settings["length_penalty"],
+        "no_repeat_ngram_size": settings.get("no_repeat_ngram_size", 0),
+        "max_batch_size": batch,
+    }
+    if inputs.shared is None:
+        translator = ctranslate2.Translator(str(folder), **setup)
+        search["max_decoding_length"] = settings["max_tokens"]
+        search["min_decoding_length"] = settings.get("min_tokens", 0)
+        return lambda count: [
+            tokenizer.convert_tokens_to_ids(result.hypotheses[0])
+            for result in translator.translate_batch(prompts[:count], **search)
+        ]
+
+    generator = ctranslate2.Generator(str(folder), **setup)
+    search |= {"max_length": settings["max_tokens"], "end_token": settings["eos_token_ids"]}
+
+    def decode(count):
+        pending = generator.generate_batch(
+            prompts[:count], include_prompt_in_result=False, return_end_token=True, **search
+        )
+        return [result.sequences_ids[0] for result in pending]
+
+    return decode
+
+
+def load(name, *arguments, **options):
+    """`name` is a contender, with a dtype after a hyphen where it is not float32."""
+    contender, _, dtype = name.partition("-")
+    loader = {"beamkit": ours, "transformers": with_transformers, "ctranslate2": with_ctranslate2}
+    return loader[contender](*arguments, **options, **({"dtype": dtype} if dtype else {}))

@@ -1,0 +1,124 @@
+"""What is decoded. Every contender gets the same token ids and the same settings."""
+
+import json
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Inputs:
+    prompts: list[list[int]]
+    references: list[str] | None = None
+    shared: list[int] | None = None  # each prompt's leading tokens that others have too
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: str
+    read: Callable[..., Inputs]  # of the data folder, the tokenizer and the number of rows
+    rows: int
+    settings: dict  # as BeamParams names them
+    # Each contender's settings, best first as `--tune` found them; only the first is run otherwise.
+    contenders: dict[str, list[dict]] = field(default_factory=dict)
+
+
+def wmt14(data: Path, tokenizer, rows: int) -> Inputs:
+    source, target = (
+        (data / "wmt14" / f"newstest2014.{side}").read_text("utf-8").split("\n")[:rows]
+        for side in ("en", "de")
+    )
+    prompts = tokenizer([f"translate English to German: {line}" for line in source])
+    return Inputs(prompts["input_ids"], target)
+
+
+def cnndm(data: Path, tokenizer, rows: int) -> Inputs:
+    lines = (data / "cnndm" / "articles.jsonl").read_text("utf-8").split("\n")[:rows]
+    articles = [json.loads(line)["article"] for line in lines]
+    return Inputs(tokenizer(articles, truncation=True, max_length=1024)["input_ids"])
+
+
+def spider(data: Path, tokenizer, rows: int) -> Inputs:
+    """Questions at even steps through the dev set, each behind its database's CREATE statements."""
+    folder = data / "spider" / "database"
+    questions = json.loads((data / "spider" / "dev.json").read_text("utf-8"))
+    questions = [one for one in questions if (folder / one["db_id"]).is_dir()]
+    prompts, shared = [], []
+    for one in questions[:: len(questions) // rows][:rows]:
+        file = folder / one["db_id"] / f"{one['db_id']}.sqlite"
+        database = sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro&immutable=1", uri=True)
+        tables = database.execute("SELECT sql FROM sqlite_master WHERE type = 'table'").fetchall()
+        schema = "\n".join(" ".join(sql.split()) for (sql,) in tables)
+        asked = f"{schema}\n\nWrite one SQLite query for this question: {one['question']}"
+        text = tokenizer.apply_chat_template(
+            [{"role": "user", "content": asked}], tokenize=False, add_generation_prompt=True
+        )
+        prompts.append(tokenizer.encode(text + "```sql\n", add_special_tokens=False))
+        head = text[: text.rindex(one["question"]) - 1]
+        shared.append(len(tokenizer.encode(head, add_special_tokens=False)))
+    return Inputs(prompts, shared=shared)
+
+
+def _ctranslate2(*batches: int) -> list[dict]:
+    """Two workers with a core each, or one with both; on MKL's packed products, or oneDNN's."""
+    return [
+        {"batch": batch, "workers": workers, "mkl": mkl}
+        for batch in batches
+        for workers in (2, 1)
+        for mkl in (True, False)
+    ]
+
+
+_TRANSLATION = {"beam_width": 4, "length_penalty": 1.0, "early_stopping": True, "max_tokens": 200}
+WORKLOADS = {
+    "t5": Workload(
+        "google-t5/t5-small",
+        wmt14,
+        200,
+        _TRANSLATION,
+        {
+            "beamkit": [{}],
+            "transformers": [{"batch": size} for size in (16, 8, 32)],
+            "ctranslate2": _ctranslate2(16, 32, 8),
+        },
+    ),
+    "t5-int8": Workload(
+        "google-t5/t5-small",
+        wmt14,
+        1000,
+        _TRANSLATION,
+        {
+            "beamkit-int8": [{}],
+            "beamkit": [{}],
+            "ctranslate2-int8": _ctranslate2(16, 32, 8),
+        },
+    ),
+    "bart": Workload(
+        "facebook/bart-large-cnn",
+        cnndm,
+        4,
+        # Its own generation config, spelled out for CTranslate2.
+        {
+            "beam_width": 4,
+            "length_penalty": 2.0,
+            "early_stopping": True,
+            "min_tokens": 55,
+            "max_tokens": 141,
+            "no_repeat_ngram_size": 3,
+        },
+        {
+            "beamkit": [{}],
+            "transformers": [{"batch": size} for size in (1, 2, 4)],
+            "ctranslate2": _ctranslate2(2, 4, 1),
+        },
+    ),
+    "spider": Workload(
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        spider,
+        36,
+        # Besides EOS, a closing fence or a semicolon ends the query.
+        {**_TRANSLATION, "max_tokens": 96, "eos_token_ids": ["<|im_end|>", "```", ";"]},
+        {"beamkit": [{}], "ctranslate2": _ctranslate2(1, 4)},
+    ),
+}
