@@ -13,6 +13,7 @@ from typing import Any
 from beamkit.cli.recipe_keys import Keys, is_flag, normal, repeatable
 from beamkit.cli.search_options import ModelOptions
 from beamkit.errors import DataError, UsageError
+from beamkit.sql.location import Location
 
 RECIPE_VERSION = 1
 
@@ -63,6 +64,8 @@ class Recipe:
         for number, values in enumerate(combinations, 1):
             varied = dict(zip(swept, values, strict=True))
             job = {key: own[0] for key, own in self.job.choices.items()} | varied
+            if varied.get("db"):  # it goes into file names and reports, so without its password
+                varied["db"] = str(Location(str(varied["db"])))
             if (swept or self.score) and "output" in self.job.keys:
                 job["output"] = str(self.output)
             for key in ("output", "stats"):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from beamkit.viewer.sweep import Point
 
 _READ_BY_A_SCORE = ("reference", "baseline", "gold")
+_SQL_SCORES = {"accuracy": "Accuracy", "oracle_accuracy": "Oracle", "error_rate": "Errors"}
 
 
 def _parse(keys: Keys, values: Mapping[str, Any]) -> Any:
@@ -80,7 +81,11 @@ def _check_score_files(score: Mapping[str, Any]) -> None:
 def _quality(keys: Keys, values: Mapping[str, Any]) -> list[dict[str, Any]]:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         _invoke(keys, {**values, "json": True})
-    return list(json.loads(printed.getvalue())["scores"])
+    report = json.loads(printed.getvalue())
+    if "scores" in report:
+        return list(report["scores"])
+    given = {name: report[key] for key, name in _SQL_SCORES.items() if report[key] is not None}
+    return [{"name": name, "score": score} for name, score in given.items()]
 
 
 def _measure(recipe: Recipe, run: Run, scratch: Path) -> "Point":

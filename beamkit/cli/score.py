@@ -38,6 +38,9 @@ class ScoreOptions:
     ] = None
     column: Annotated[str | None, Option(help="The predictions' column.")] = None
     result_prefix: ResultPrefix = None
+    input_format: Annotated[
+        str | None, Option(help="The predictions' format, such as jsonl. Default: by suffix.")
+    ] = None
     limit: Annotated[int | None, Option(min=1, help="Only the first N rows of each file.")] = None
     resamples: Annotated[int, Option(min=0, help="For intervals and p-values; 0 is off.")] = 1000
     seed: Annotated[int, Option(min=0, help="For resampling.")] = 12345
@@ -59,12 +62,13 @@ def _score(predictions: str, options: ScoreOptions, kind: str, **settings: Any) 
     files, read = options.reference or [], ReadOptions(limit=options.limit)
     if [predictions, options.baseline, *(files or [predictions])].count("-") > 1:
         raise UsageError("Standard input can be read only once. Put the references in a file.")
-    source = open_source(predictions, read)
+    source = open_source(predictions, dataclasses.replace(read, format=options.input_format))
     system = read_system(source, options.column, options.result_prefix, options.oracle)
     rows, baseline = len(system.predictions), None
     sources = [open_source(name, read) for name in files]
     references = read_references(sources, options.reference_column, source, rows)
     failures = [(source.name, system.failed)]
+    warnings = [note for one in (source, *sources) for note in one.notes]
     if options.baseline is not None:
         other = open_source(options.baseline, read)
         # The baseline may be laid out like the predictions, or be a plain file.
@@ -73,6 +77,7 @@ def _score(predictions: str, options: ScoreOptions, kind: str, **settings: Any) 
         baseline = read_system(other, column, options.result_prefix if prefixed else None)
         check_length(other, len(baseline.predictions), source, rows)
         failures.append((other.name, baseline.failed))
+        warnings += other.notes
 
     settings["language"] = settings.get("language") or recorded_language(stored_record(source))
     choice = MetricChoice(kind, **settings)
@@ -81,9 +86,9 @@ def _score(predictions: str, options: ScoreOptions, kind: str, **settings: Any) 
         for metric in choice.metrics(references)
     ]
     spread = diversity(system.nbest, choice.tokenizer(references))
-    for name, failed in failures:
-        if failed:
-            typer.echo(f"Warning: {failed} failed rows of {name} are scored as empty.", err=True)
+    warnings += [f"{n} failed rows of {name} are scored as empty." for name, n in failures if n]
+    for warning in warnings:
+        typer.echo(f"Warning: {warning}", err=True)
     if not options.as_json:
         print_scores(scores, spread, Console(highlight=False, markup=False))
         return

@@ -1,13 +1,19 @@
 """Reading results back, to score them or to look at them."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from beamkit.data.formats import format_of
 from beamkit.data.results import FORMAT_VERSION
 from beamkit.data.source import Row, Source, as_rows
 from beamkit.errors import DataError
+
+# The apostrophe that keeps a spreadsheet from running a generated text as a formula.
+_GUARD = re.compile(r"^'(?=\s*[-+=@＝＋－＠]|[\t\r])")
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class ResultRow:
     prediction: str | None
     nbest: Sequence[Mapping[str, Any]] = ()
     error: str | None = None
+    flags: Sequence[str] = ()
 
 
 def source_rows(source: Source) -> Iterator[Row]:
@@ -77,6 +84,7 @@ def _is_hypothesis(one: Any) -> bool:
 
 
 def result_rows(source: Source, prefix: str) -> Iterator[ResultRow]:
+    guarded = format_of(Path(source.name)) in ("csv", "tsv") and f"{prefix}flags" in source.columns
     for number, row in enumerate(source_rows(source), 1):
         prediction, nbest, error = (row.get(prefix + n) for n in ("prediction", "nbest", "error"))
         if not isinstance(prediction, str | None):
@@ -85,4 +93,9 @@ def result_rows(source: Source, prefix: str) -> Iterator[ResultRow]:
             raise DataError(f"{source.name}, row {number}: nbest is not a list of hypotheses.")
         # A table of text has no null: there, a row that did not fail has an empty error.
         error = str(error) if error else None
-        yield ResultRow(number, row, None if error else prediction, nbest or (), error)
+        prediction = _GUARD.sub("", prediction) if guarded and prediction else prediction
+        flags = row.get(f"{prefix}flags")
+        flags = (
+            flags.split() if isinstance(flags, str) else flags if _is_list_of(flags, str) else ()
+        )
+        yield ResultRow(number, row, None if error else prediction, nbest or (), error, flags or ())

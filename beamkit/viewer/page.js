@@ -70,7 +70,7 @@ function hypotheses(row) {
       make("td", { class: "number faint" }, `${index === row.chosen ? "★ " : ""}${index + 1}`),
       make("td", { class: "number faint" }, one.score?.toFixed(3)),
       make("td", {}, block(index === row.chosen ? coloured(one) : difference(best, textOf(one)))),
-      make("td", {}, one.notes.map(([text, kind]) => tag(text, kind))),
+      make("td", { class: "notes" }, one.notes.map(([text, kind]) => tag(text, kind))),
     ),
   );
   return make("table", { class: "hypotheses" }, lines);

@@ -1,7 +1,6 @@
 """A row as it is shown: its hypotheses, how sure the model was, and what looks wrong."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,8 @@ from beamkit.viewer.spelling import Entry
 # The least probability of each shade, from sure to unsure.
 SHADES = (0.8, 0.5, 0.2, 0.0)
 _LOW_CONFIDENCE = 0.4
-_LOOP_WORDS, _LOOP_TIMES = 4, 3
+_SQL = ("verdict", "message", "rows", "vote", "attempt")
+_USABLE = ("ok", "row_limit", "valid")
 
 
 def shade(probability: float) -> int:
@@ -37,19 +37,26 @@ def confidence(entry: Entry) -> float | None:
     return math.exp(sum(map(math.log, each)) / len(each)) if all(each) else 0.0
 
 
+def _verdict(entry: Entry) -> list[tuple[str, str]]:
+    verdict = str(entry["verdict"])
+    said = verdict.replace("_", " ") + (f": {entry['message']}" if entry.get("message") else "")
+    found = [(said, "good" if verdict in _USABLE else "bad")]
+    if (rows := entry.get("rows")) is not None:
+        found.append((f"{rows} row{'s' * (rows != 1)}", ""))
+    if (vote := finite(entry.get("vote"))) is not None:
+        found.append((f"vote {vote:.0%}", ""))
+    return [*found, *[("retry", "")] * (entry.get("attempt") == 2)]
+
+
 def notes(entry: Entry) -> list[tuple[str, str]]:
-    """What a task has added to a hypothesis, such as an SQL candidate's verdict."""
-    return [
+    """What a task has added to a hypothesis, each with its tone: good, bad or none."""
+    judged = entry.get("verdict") is not None
+    others = [
         (f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}", "")
         for name, value in entry.items()
-        if name not in HYPOTHESIS_FIELDS and value is not None
+        if value is not None and name not in HYPOTHESIS_FIELDS and not (judged and name in _SQL)
     ]
-
-
-def _loops(text: str) -> bool:
-    words = text.split()
-    runs = Counter(zip(*(words[start:] for start in range(_LOOP_WORDS)), strict=False))
-    return max(runs.values(), default=0) >= _LOOP_TIMES
+    return [*_verdict(entry), *others] if judged else others
 
 
 @dataclass(frozen=True)
@@ -74,13 +81,12 @@ def _flags(row: ResultRow, best: Mapping[str, Any], sureness: float | None) -> t
     scores = [score for one in row.nbest if (score := finite(one.get("score"))) is not None]
     own = finite(best.get("score"))
     marks = {
-        "cut off": best.get("finish_reason") == "length",
+        "cut_off": best.get("finish_reason") == "length",
         "empty": not row.prediction.strip(),
-        "repeats": _loops(row.prediction),
         "unsure": sureness is not None and sureness < _LOW_CONFIDENCE,
         "reranked": own is not None and own < max(scores),
     }
-    return tuple(name for name, holds in marks.items() if holds)
+    return tuple(dict.fromkeys([*row.flags, *(name for name, holds in marks.items() if holds)]))
 
 
 def shown_row(row: ResultRow, input: str) -> ShownRow:

@@ -92,7 +92,7 @@ def _input_column(
 ) -> str | None:
     if asked is not None:
         return text_column(source, asked, ())
-    own = {prefix + name for name in ("prediction", "nbest", "error")}
+    own = {prefix + name for name in ("prediction", "nbest", "error", "flags")}
     texts = [name for name, is_text in source.fields.items() if is_text and name not in own]
     named = (*record.get("columns", {}).values(), *_USUAL_INPUTS, "messages", *texts)
     return next((name for name in named if name in source.fields), None)

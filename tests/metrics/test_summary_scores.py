@@ -1,13 +1,19 @@
 """`beamkit score summary` against rouge-score, and `beamkit score exact`."""
 
+import json
 import random
 import string
+from pathlib import Path
 
 import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 from rouge_score.tokenizers import DefaultTokenizer
 
+from beamkit.data.output import open_output
+from beamkit.data.readers import open_source
+from beamkit.data.results import Outcome, ResultColumns
+from beamkit.data.sink import writer_for
 from beamkit.metrics.rouge import ROUGE_METRICS, Words
 
 
@@ -68,6 +74,26 @@ def test_sentences_can_be_split_for_rouge_lsum(score):
     arguments = "summary sys --reference ref --metric rougeLsum --json"
     assert values(score(arguments, **files)) == [pytest.approx(100 * 4 / 7)]
     assert values(score(f"{arguments} --split-sentences")) == [100]
+
+
+@pytest.mark.parametrize("suffix", ["txt", "csv", "tsv", "xlsx", "jsonl.gz", "parquet"])
+def test_a_result_scores_the_same_in_every_format(score, suffix):
+    texts = ["- a list", "=SUM(A1)", "-5", "'quoted'", "", "plain"]
+    Path("ref").write_text("".join(f"{text}\n" for text in texts))
+    Path("in").write_text("input\n" * len(texts))
+    source, path = open_source("in"), Path(f"out.{suffix}")
+    writer = writer_for(path, source, ResultColumns())
+    with open_output(path) as file:
+        writer.start(file, {})
+        writer.write(next(source.chunks()), list(map(Outcome, texts)))
+        writer.finish()
+    assert values(score(f"exact {path} --reference ref --json")) == [100]
+
+
+def test_results_can_be_piped(score):
+    row = json.dumps({"prediction": "a", "gold": "a"})
+    arguments = "exact - --input-format jsonl --reference ref --json"
+    assert values(score(arguments, stdin=row, ref=["a"])) == [100]
 
 
 def test_exact_match_compares_json_by_value(score):

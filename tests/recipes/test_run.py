@@ -98,6 +98,12 @@ def test_a_score_follows_its_job(run):
     assert score == expected.split()
 
 
+def test_a_password_stays_out_of_file_names(run):
+    text = "command = 'sql'\ninput = 'a'\ndb = ['a.db', 'postgresql://me:secret@localhost/shop']"
+    outputs = [line[line.index("--output") + 1] for line in commands(run(text, "--dry-run"))]
+    assert "shop" in outputs[1] and "secret" not in outputs[1]
+
+
 def test_one_run_prints_what_the_command_does(run, chat_model):
     direct = beamkit("generate", "in.txt", "--model", chat_model[0], "--max-tokens", "5")
     assert run(f"{BASE}model = '{chat_model[0]}'\nmax-tokens = 5").stdout == direct.stdout != ""

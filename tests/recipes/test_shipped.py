@@ -1,7 +1,9 @@
 """The recipes in recipes/ are valid, and run: on a few rows, and with the smallest models."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import jsonschema
@@ -19,9 +21,9 @@ SMALL_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(name, options=""):
+    def run(name, options="", statuses=(0,)):
         result = CliRunner().invoke(app, ["run", str(RECIPES / f"{name}.toml"), *options.split()])
-        assert result.exit_code == 0, (result.output, result.exception)
+        assert result.exit_code in statuses, (result.output, result.exception)
         return result.stdout
 
     return run
@@ -80,3 +82,32 @@ def test_catalogue(run):
         found.append(row["product"] in ranking)
     assert score["oracle"] == pytest.approx(100 * sum(found) / len(found))
     assert score["oracle"] > 50  # by chance, it would be 17
+
+
+def test_shop(run):
+    run("shop", f"--limit 1 --max-tokens 24 --model {SMALL_CHAT}", statuses=(0, 3))
+    (gold,) = rows(SAMPLES / "shop.questions.jsonl")[:1]
+    with contextlib.closing(sqlite3.connect(SAMPLES / "shop.sqlite")) as shop:
+        for one in sweep("shop"):
+            (row,) = rows(one["output"])
+            answer = row["prediction"] and shop.execute(row["prediction"]).fetchall()
+            right = answer == shop.execute(gold["query"]).fetchall()
+            assert one["scores"][0] == {"name": "Accuracy", "score": 100 * right}
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "column"),
+    [
+        ("spider", "database", "query"),
+        ("bird", "dev_databases", "SQL"),
+        ("xiyan", "dev_databases", "SQL"),
+    ],
+)
+def test_a_benchmark_on_the_shop_in_its_layout(run, chat_model, name, folder, column):
+    Path(folder, "shop").mkdir(parents=True)
+    shutil.copy(SAMPLES / "shop.sqlite", Path(folder, "shop"))
+    question = {"db_id": "shop", "question": "Who buys?", column: "SELECT name FROM customers"}
+    Path("dev.json").write_text(json.dumps([question]))
+    options = f"--data . --model {chat_model[0]} --engine embedded --no-dtype --max-tokens 12"
+    report = json.loads(run(name, f"{options} --sample-values 0 --score.json", statuses=(0, 3)))
+    assert (report["scored"], report["rule"]) == (1, "spider" if name == "spider" else "bird")

@@ -133,7 +133,7 @@ ROWS = [
     row(entry("fine", 90, 90)),
     row(entry("doubtful", 10, 40)),
     row(error="Too long."),
-    row(entry("la la la la la la", 60, finish_reason="length")),
+    row(entry("la la la la la la", 60, finish_reason="length")) | {"flags": ["looping"]},
     row(entry("second", 50), entry("first", 70)),
 ]
 
@@ -156,7 +156,18 @@ def test_rows_are_sorted_and_chosen_but_all_are_counted(show, options, numbers):
 
 def test_flags():
     flags = [one["flags"] for one in Parsed(beamkit.show(ROWS).html).data["rows"]]
-    assert flags == [[], ["unsure"], ["failed"], ["cut off", "repeats"], ["reranked"]]
+    assert flags == [[], ["unsure"], ["failed"], ["looping", "cut_off"], ["reranked"]]
+
+
+def test_each_sql_candidate_has_its_verdict(show):
+    good = entry("SELECT 1", 90, verdict="ok", message=None, rows=1, vote=0.75, attempt=1)
+    bad = entry("SELECT x", 80, verdict="error", message="no such column: x", attempt=2)
+    rows = [row(good, bad), row(bad) | {"prediction": None, "error": "No query ran."}]
+    first, failed = Parsed(beamkit.show(rows).html).data["rows"]
+    assert first["nbest"][0]["notes"] == [["ok", "good"], ["1 row", ""], ["vote 75%", ""]]
+    assert failed["nbest"][0]["notes"] == [["error: no such column: x", "bad"], ["retry", ""]]
+    output = show(rows)
+    assert "ok, 1 row, vote 75%" in output and output.count("error: no such column: x") == 2
 
 
 def test_users_text_cannot_leave_the_pages_data(show, tmp_path):
