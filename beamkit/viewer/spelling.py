@@ -71,11 +71,12 @@ class Speller:
         for entry in samples:
             if (pieces := self._spell(entry)) is None:
                 return False
-            text = _bare(entry["text"])
-            blocks = _matches(_bare("".join(pieces)), text)
+            spelled, text = _bare("".join(pieces)), _bare(entry["text"])
+            blocks = _matches(spelled, text)
             # Any two texts share single letters.
             matched += sum(size for _, _, size in blocks if size >= min(3, len(text)))
-            total += len(text)
+            # A text is the longer one where a short marker stood for a protected URL.
+            total += min(len(spelled), len(text)) or len(text)
         return matched >= _LEAST_SHARE * total
 
 

@@ -107,6 +107,12 @@ def test_a_downloaded_tokenizer_that_spells_the_ids_is_found(
     assert red_text(show([spelled], colour=True)) == " 闭"
 
 
+def test_text_that_no_token_wrote_does_not_hide_the_tokenizer(show, spelled, chat_model):
+    text = spelled["prediction"] + " https://example.com/" + "path/" * 20
+    restored = row(spelled["nbest"][0] | {"text": text})
+    assert red_text(show([restored], "--model", chat_model[0], colour=True)) == " 闭"
+
+
 def test_the_wrong_model_is_refused(show, spelled, marian_model):
     assert "does not spell" in show([spelled], "--model", marian_model[0], status=1)
 
