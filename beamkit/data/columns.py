@@ -64,7 +64,7 @@ def text_column(source: Source, asked: str | None, usual: Sequence[str]) -> str:
         fitting = named or texts
         if len(fitting) > 1:
             fitting = _with_words(source, fitting) or fitting
-        if len(fitting) == 1:
+        if len(fitting) == 1 or (fitting and source.total == 0):
             return fitting[0]
         problem = "has several columns of text" if texts else "has no column of text"
     listed = ", ".join(map(repr, list(texts or source.fields)[:30]))

@@ -13,6 +13,7 @@ from beamkit.errors import DataError
 
 _DELIMITERS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\s]*$', re.IGNORECASE)
+_FENCE = re.compile(r"```\w*\s*$")
 _LONE_CR = re.compile(r"\r(?!\r*\n)")
 # The csv module ends a row at a lone CR. Half of a surrogate pair, which decoded text cannot
 # hold, stands in for it meanwhile.
@@ -37,9 +38,10 @@ class Delimited:
 
     def lines(self) -> Iterator[Line]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+        fenced = _FENCE.match(next(self.raw_lines(), "")) is not None
         reader = csv.reader(
             (
-                "\n" if _is_filler(at, line) else _LONE_CR.sub(_HIDDEN_CR, line)
+                "\n" if _is_filler(at, line, fenced) else _LONE_CR.sub(_HIDDEN_CR, line)
                 for at, line in enumerate(self.raw_lines())
             ),
             delimiter=self.delimiter,
@@ -73,8 +75,9 @@ class _QuoteError(DataError):
     pass
 
 
-def _is_filler(at: int, line: str) -> bool:
-    return at == 0 and _DECLARED.match(line) is not None
+def _is_filler(at: int, line: str, fenced: bool) -> bool:
+    """Excel's `sep=;`, or the Markdown fence around a table that was copied from a chat."""
+    return bool((at == 0 and _DECLARED.match(line)) or (fenced and _FENCE.match(line)))
 
 
 def _fit(table: Delimited) -> tuple[bool, int]:
@@ -97,10 +100,12 @@ def _find_delimiter(table: Delimited) -> str:
     others = [other for other in _DELIMITERS if other != table.delimiter]
     fits = {one: _fit(replace(table, delimiter=one)) for one in (table.delimiter, *others)}
     best = max(fits, key=fits.__getitem__)
-    first = replace(table, delimiter=best).sample()[:1]
-    if first and len(first[0].cells) == 1 and first[0].has_known_name:
-        return table.delimiter  # one column, with another separator in its texts
-    return best
+    top = itertools.takewhile(lambda x: len(x.cells) == 1, replace(table, delimiter=best).sample())
+    if not any(line.has_known_name for line in itertools.islice(top, 10)):
+        return best
+    # One column: its separator is one that no text has outside quotes.
+    single = (one for one in fits if _shape(replace(table, delimiter=one)) == (0, set()))
+    return next(single, table.delimiter)
 
 
 def _shape(table: Delimited) -> tuple[int, set[int]] | None:

@@ -79,7 +79,7 @@ def _apart(above: Line, line: Line) -> bool:
 
 def _is_row(line: Line, width: int) -> bool:
     """In a table of one column, an empty text is written as "", and that is a row."""
-    return bool(line.extent) or (width == 1 and len(line.cells) == 1)
+    return bool(line.extent) or (width == 1 and line.cells == [""])
 
 
 def grid_source(

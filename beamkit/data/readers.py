@@ -121,6 +121,9 @@ def _encoded_source(name: str, path: str, kind: str, options: ReadOptions) -> So
 
     if kind == "text":
         source = _text_source(name, lambda: read_lines(path, encoding, name), options.limit)
+        if source.total == 1 and options.limit is None and next(text()).count("\r") > 1:
+            note = f"{name} is one row: only LF and CRLF end a line, and it has CR alone."
+            source = dataclasses.replace(source, notes=(note,))
     elif kind in ("json", "jsonl"):
         source = from_records(name, lambda: json_rows(name, text(), kind == "json"), options.limit)
     else:

@@ -18,7 +18,6 @@ from beamkit.run.runner import Plan, Runner
 # A batch ends with its engine running empty, so batches are large; but each worker has several.
 _MOST_BATCH_ROWS = {False: 1024, True: 8192}  # by whether workers have GPUs
 _BATCHES_PER_WORKER = 4
-_RETRIES = 5
 
 
 class _Pool:
@@ -48,8 +47,6 @@ class _Pool:
             batch_size=1,
             num_cpus=share.cpus,
             num_gpus=share.gpus,
-            max_restarts=-1,
-            max_task_retries=_RETRIES,
         )
         self._thread = threading.Thread(target=self._execute, args=(work,), daemon=True)
         self._thread.start()

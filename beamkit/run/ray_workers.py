@@ -8,7 +8,7 @@ and it shows a batch's results only at its end, too late for the journal.
 import contextlib
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ from beamkit.run.runner import Plan, Runner, engine_runner
 
 POLL_SECONDS = 0.05
 _REPORT_SECONDS = 0.5
+# Ray Data would repeat a ticket for ever, though its rows kill every worker that takes them.
+_MOST_TRIES = 4
 
 
 class News(NamedTuple):
@@ -37,6 +39,7 @@ class Exchange:
         self._stock: deque[list[Pending]] = deque()
         self._closed = False
         self._out: dict[int, dict[int, Pending]] = {}
+        self._tries: Counter[int] = Counter()  # since the ticket's last result
         self._starts: list[dict[str, Any] | BeamkitError] = []
         self._events: list[Event] = []
 
@@ -49,6 +52,15 @@ class Exchange:
             if not self._stock:
                 return [] if self._closed else None
             self._out[ticket] = {pending.row: pending for pending in self._stock.popleft()}
+        self._tries[ticket] += 1
+        if self._tries[ticket] > _MOST_TRIES and (rows := self._out[ticket]):
+            self._starts.append(
+                BeamkitError(
+                    f"{_MOST_TRIES} workers in a row died on rows {min(rows) + 1} to "
+                    f"{max(rows) + 1}. If memory ran out, lower --workers or --memory-budget."
+                )
+            )
+            return []
         return list(self._out[ticket].values())
 
     def report(self, ticket: int, events: list[Event]) -> None:
@@ -57,6 +69,7 @@ class Exchange:
             if (pending := rows.get(event.row)) is None:
                 continue
             self._events.append(event)
+            self._tries.pop(ticket, None)
             if isinstance(event, Finished):
                 del rows[event.row]
             else:
