@@ -80,17 +80,17 @@ def _is_filler(at: int, line: str, fenced: bool) -> bool:
     return bool((at == 0 and _DECLARED.match(line)) or (fenced and _FENCE.match(line)))
 
 
-def _fit(table: Delimited) -> tuple[bool, int]:
-    """Whether the separator gives most rows one width that a header has too, and how many rows."""
+def _fit(table: Delimited) -> tuple[bool, bool, int]:
+    """Whether the separator gives a header that names the text, any header, and how many rows."""
     lines = table.sample()
     if table.delimiter == "\t":
         lines = max(lines, replace(table, quoted=False).sample(), key=len)
-    widths = Counter(len(line.cells) for line in lines if len(line.cells) > 1)
-    if not widths:
-        return False, 0
-    width, count = widths.most_common(1)[0]
-    first = next(line for line in lines if len(line.cells) > 1)
-    return first.may_be_header and len(first.cells) >= width - 1, count
+    wide = [line for line in lines if len(line.cells) > 1]
+    if not wide:
+        return False, False, 0
+    width, count = Counter(len(line.cells) for line in wide).most_common(1)[0]
+    headers = [line for line in wide[:10] if line.may_be_header and len(line.cells) >= width - 1]
+    return any(line.has_known_name for line in headers), bool(headers), count
 
 
 def _find_delimiter(table: Delimited) -> str:

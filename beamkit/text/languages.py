@@ -19,6 +19,21 @@ def _from_code(code: str) -> langcodes.Language | None:
     return tag if tag.language and langcodes.tag_is_valid(tag.language) else None
 
 
+def _find(name: str) -> langcodes.Language | None:
+    try:
+        return langcodes.find(name)
+    except LookupError:
+        return None
+
+
+def _from_name(name: str) -> langcodes.Language | None:
+    """langcodes takes any name that this one begins with, and so `Malayalum` for Malay."""
+    if (tag := _find(name)) is None or _find(name[:-1]) != tag:
+        return tag
+    own = (tag.display_name(), tag.language_name(), tag.autonym())
+    return tag if name.casefold() in map(str.casefold, own) else None
+
+
 def _family(tag: langcodes.Language) -> str | None:
     """The same for a macrolanguage and its main member: `ar` and `arb`, `no` and `nb`."""
     language = tag.prefer_macrolanguage().language
@@ -35,10 +50,7 @@ class Language:
         """`de`, `German`, `Deutsch`, `deu_Latn` and `de-DE` all name German."""
         tag = _from_code(name.strip())
         if tag is None and len(name.strip()) > 3:
-            try:
-                tag = langcodes.find(name)
-            except LookupError:
-                tag = None
+            tag = _from_name(name.strip())
         if tag is None:
             raise UsageError(
                 f"{name!r} names no language. Give a code or name, such as de, deu_Latn or German."

@@ -34,7 +34,7 @@ class Masked:
     def __init__(self, original: str, spans: Sequence[Span], style: str = STYLES[0]):
         self._original = original
         before, after = map(re.escape, style.split("{}"))
-        self._marker = re.compile(rf"(\s*){before} ?(\d{{1,6}}) ?{after}(?=(\s*))")
+        self._marker = re.compile(rf"(\s*){before} ?(\d{{1,6}}) ?{after}")
         if spans:  # the text's own [3] must not be taken for a marker
             own = [
                 Span(match.end(1), match.end(), "value")
@@ -52,8 +52,8 @@ class Masked:
         self.text = self.pieces[0]
         for held, marker, piece in zip(self._held, self.markers, self.pieces[1:], strict=True):
             # A word that touches a marker is copied with it, and not translated.
-            left = held.kinds[0] in ("open", "close") and self.text[-1:].isalnum()
-            right = held.kinds[-1] in ("open", "close") and piece[:1].isalnum()
+            left = held.kinds[0] == "close" and self.text[-1:].isalnum()
+            right = held.kinds[-1] == "open" and piece[:1].isalnum()
             self.text += " " * left + marker + " " * right + piece
 
     def _is_intact(self, order: list[int]) -> bool:
