@@ -77,9 +77,11 @@ def _apart(above: Line, line: Line) -> bool:
     return line.number > above.number + 1
 
 
-def _is_row(line: Line, width: int) -> bool:
-    """In a table of one column, an empty text is written as "", and that is a row."""
-    return bool(line.extent) or (width == 1 and line.cells == [""])
+def _keeps_empty_cells(header: Line) -> bool:
+    """In one column, "" is an empty text. In a result, empty cells are an empty line's row."""
+    names = header.filled
+    is_result = all(any(name.endswith(own) for name in names) for own in ("prediction", "error"))
+    return len(header.cells) == 1 or is_result
 
 
 def grid_source(
@@ -102,10 +104,13 @@ def grid_source(
         if not header.extent:
             raise DataError(f"{name} has no header in {unit} {header_row}. Check --header-row.")
     width = len(header.cells)
+    empty_row = [""] * width if _keeps_empty_cells(header) else None
 
     def body() -> Iterator[Line]:
         below = (line for line in lines() if line.number > header.number)
-        return itertools.islice((line for line in below if _is_row(line, width)), limit)
+        return itertools.islice(
+            (line for line in below if line.extent or line.cells == empty_row), limit
+        )
 
     used, total = {at for at, cell in enumerate(header.cells) if cell.strip()}, 0
     for line in body():

@@ -84,7 +84,7 @@ class XlsxWriter(_TableWriter):
                 )
             cells.append(WriteOnlyCell(self._sheet, text))
             cells[-1].data_type = "s"
-        self._sheet.append([cell if cell.value else None for cell in cells])
+        self._sheet.append(cells)
 
     def start(self, file: IO[bytes], metadata: Mapping[str, Any]) -> None:
         import openpyxl

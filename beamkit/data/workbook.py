@@ -72,7 +72,7 @@ def _lines(name: str, path: str, asked: str | None) -> Iterator[Line]:
                         )
                 row = results
             cells = [_text(cell) for cell in row]
-            yield Line(number, cells if any(cells) else [])
+            yield Line(number, cells if any(cells) or len(cells) > 1 else [])
 
 
 def sheet_lines(name: str, path: str, sheet: str | None) -> Iterator[Line]:

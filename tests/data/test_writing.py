@@ -105,6 +105,14 @@ def test_xlsx_cells_are_text(tmp_path):
         write(path, ROWS[:1], [Outcome("x" * 40_000)])
 
 
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx"])
+def test_an_empty_lines_result_is_read_back_as_a_row(tmp_path, suffix):
+    texts = ["", "a", "", "b", ""]
+    rows, outcomes = [{"text": text} for text in texts], list(map(Outcome, texts))
+    source = open_source(str(write(tmp_path / f"a.{suffix}", rows, outcomes)))
+    assert [row["prediction"] for row in as_rows(next(source.chunks()))] == texts
+
+
 def test_the_output_appears_whole_and_has_one_writer(tmp_path):
     (path := tmp_path / "a.txt").write_text("old")
     path.chmod(0o600)
