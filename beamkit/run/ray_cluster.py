@@ -17,6 +17,7 @@ from beamkit.errors import UnsupportedError, UsageError, first_line, import_extr
 _LOCAL_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this makes Ray use loopback
+    "RAY_worker_niceness": "0",  # as for one process; Ray would let any other program starve them
     "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
 }
 # Rows and results pass through in small pieces; Ray would set aside a third of the memory.
