@@ -69,7 +69,8 @@ class Keys:
 
     def arguments(self, values: Mapping[str, Any]) -> list[str]:
         """The command line. An option whose value is false is left out."""
-        options, positional = [], []
+        options: list[str] = []
+        positional: list[str] = []
         for own in self.command.params:
             value = values.get(key_of(own))
             if is_flag(own) and value is not None:

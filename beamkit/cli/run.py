@@ -16,26 +16,26 @@ from typer import Argument, Option
 
 from beamkit.cli.decoding import FAILED_ROWS
 from beamkit.cli.engines import keeping_engine
-from beamkit.cli.recipe import Recipe, Run, load_recipe
-from beamkit.cli.recipe_keys import Keys
 from beamkit.cli.search_options import ModelOptions, SearchOptions, engine_options, search_params
 from beamkit.errors import DataError, UsageError
 
 if TYPE_CHECKING:
+    from beamkit.cli.recipe import Recipe, Run
+    from beamkit.cli.recipe_keys import Keys
     from beamkit.viewer.sweep import Point
 
 _READ_BY_A_SCORE = ("reference", "baseline", "gold")
 _SQL_SCORES = {"accuracy": "Accuracy", "oracle_accuracy": "Oracle", "error_rate": "Errors"}
 
 
-def _parse(keys: Keys, values: Mapping[str, Any]) -> Any:
+def _parse(keys: "Keys", values: Mapping[str, Any]) -> Any:
     try:
         return keys.command.make_context(f"beamkit {keys.name}", keys.arguments(values))
     except typer.BadParameter as error:
         raise UsageError(error.format_message()) from error
 
 
-def _invoke(keys: Keys, values: Mapping[str, Any]) -> int:
+def _invoke(keys: "Keys", values: Mapping[str, Any]) -> int:
     """The exit status of a command that ran to its end. Any other ends the recipe."""
     with _parse(keys, values) as context:
         try:
@@ -47,12 +47,12 @@ def _invoke(keys: Keys, values: Mapping[str, Any]) -> int:
     return 0
 
 
-def _steps(recipe: Recipe, run: Run) -> list[tuple[Keys, Mapping[str, Any]]]:
+def _steps(recipe: "Recipe", run: "Run") -> list[tuple["Keys", Mapping[str, Any]]]:
     score = [(recipe.score.keys, run.score)] if recipe.score and run.score else []
     return [(recipe.job.keys, run.job), *score]
 
 
-def _validate(recipe: Recipe, run: Run) -> None:
+def _validate(recipe: "Recipe", run: "Run") -> None:
     """A mistake in a sweep's last run must not wait for the others to finish."""
     groups: dict[Any, Any] = {SearchOptions: search_params, ModelOptions: engine_options}
     for keys, values in _steps(recipe, run):
@@ -78,7 +78,7 @@ def _check_score_files(score: Mapping[str, Any]) -> None:
                 raise DataError(f"There is no file {name}, which [score] needs as its {key}.")
 
 
-def _quality(keys: Keys, values: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _quality(keys: "Keys", values: Mapping[str, Any]) -> list[dict[str, Any]]:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         _invoke(keys, {**values, "json": True})
     report = json.loads(printed.getvalue())
@@ -88,7 +88,7 @@ def _quality(keys: Keys, values: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [{"name": name, "score": score} for name, score in given.items()]
 
 
-def _measure(recipe: Recipe, run: Run, scratch: Path) -> "Point":
+def _measure(recipe: "Recipe", run: "Run", scratch: Path) -> "Point":
     from beamkit.viewer.sweep import Point
 
     keys, job = recipe.job.keys, dict(run.job)
@@ -96,7 +96,7 @@ def _measure(recipe: Recipe, run: Run, scratch: Path) -> "Point":
         job["stats"] = job.get("stats") or str(scratch / "stats.json")
     started = time.perf_counter()
     _invoke(keys, job)
-    stats = {"decode_seconds": time.perf_counter() - started}
+    stats: dict[str, Any] = {"decode_seconds": time.perf_counter() - started}
     if "stats" in keys:
         stats = json.loads(Path(job["stats"]).read_bytes())
     scores = stats.get("scores") or []
@@ -105,7 +105,7 @@ def _measure(recipe: Recipe, run: Run, scratch: Path) -> "Point":
     return Point.of(run.varied, job.get("output"), stats, scores)
 
 
-def _sweep(recipe: Recipe, runs: Sequence[Run]) -> int:
+def _sweep(recipe: "Recipe", runs: Sequence["Run"]) -> int:
     from rich.console import Console
 
     from beamkit.viewer.sweep import label, sweep_table, write_plot, write_record
@@ -139,6 +139,8 @@ def run(
     ] = None,
 ) -> None:
     """Run a recipe. A list of values makes a sweep, which ends in a table and a plot."""
+    from beamkit.cli.recipe import load_recipe
+
     if str(recipe).startswith("--"):
         raise UsageError(f"Name the recipe first: beamkit run RECIPE {recipe} ...")
     loaded = load_recipe(recipe, extra or (), context.find_root().command)
