@@ -11,7 +11,9 @@ demo: .venv/.base
 		--output out/demo.jsonl
 	@.venv/bin/beamkit show out/demo.jsonl
 
-test: lint test-core test-vllm
+# The two environments run side by side, on a thread each.
+test: lint
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --output-sync=target test-core test-vllm
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
@@ -25,6 +27,7 @@ test-core: .venv/.dev
 # The CPU build with Model Runner V1; then the official wheel with V2 and async scheduling.
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/python -m pytest -q tests/vllm_plugin
+	TRITON_INTERPRET=1 .venv-vllm/bin/python -m pytest -q tests/kernels
 	PYTHONPATH=tests/support/v2_on_cpu:.venv-vllm/official/$(OFFICIAL_VLLM) \
 		.venv-vllm/bin/python -m pytest -q tests/vllm_plugin -m v2
 

@@ -16,6 +16,8 @@ from beamkit.params import BeamParams, Constraints, DiverseGroups, FanOut, Sampl
 from beamkit.types import VERSION, Hypothesis, Request, Result
 
 if TYPE_CHECKING:
+    from beamkit.api.show import show
+    from beamkit.api.sql import text_to_sql
     from beamkit.api.text import generate, summarize, translate
     from beamkit.engines.base import Engine
     from beamkit.engines.loader import load
@@ -37,7 +39,9 @@ __all__ = [
     "VariableWidth",
     "generate",
     "load",
+    "show",
     "summarize",
+    "text_to_sql",
     "translate",
     "vllm_engine_args",
 ]

@@ -10,7 +10,7 @@ transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 # These run in environments of their own: see the Makefile.
-collect_ignore = [] if importlib.util.find_spec("vllm") else ["vllm_plugin"]
+collect_ignore = [] if importlib.util.find_spec("vllm") else ["vllm_plugin", "kernels"]
 
 
 @pytest.fixture(scope="session")

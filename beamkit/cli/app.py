@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from beamkit.cli import evaluation, serving, sql, tasks
+from beamkit.cli import bench, evaluation, serving, sql, tasks
 from beamkit.errors import BeamkitError, UsageError
 from beamkit.types import VERSION
 
@@ -54,7 +54,7 @@ def _common(
 
 _score = typer.Typer(help="Score predictions against references.", no_args_is_help=True)
 app.add_typer(_score, name="score")
-for _module in (tasks, sql, evaluation, serving):
+for _module in (tasks, sql, evaluation, serving, bench):
     for _name, _command in _module.COMMANDS.items():
         _parent = _score if _name.startswith("score ") else app
         # A command whose last argument is `extra` is handed the options that it does not know.

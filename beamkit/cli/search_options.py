@@ -26,6 +26,9 @@ class ModelOptions:
         None
     )
     dtype: Annotated[str | None, _model(f"One of {', '.join(DTYPES)}.")] = None
+    screen: Annotated[
+        int | None, _model("Lossy: rank tokens in int8, and redo this many exactly, such as 16.")
+    ] = None
     memory_budget: Annotated[str | None, _model("Memory for KV, such as 4GB.")] = None
     max_rows: Annotated[int | None, _model("The most beams in one step.")] = None
     vllm_arg: Annotated[
@@ -115,6 +118,7 @@ def engine_options(model: ModelOptions) -> EngineOptions:
         max_rows=model.max_rows,
         vllm_args={name.replace("-", "_"): value for name, value in vllm_args.items()},
         base_url=model.base_url,
+        screen=model.screen,
         served_model=model.served_model,
         concurrency=model.concurrency,
     )

@@ -13,24 +13,6 @@ from torch import Tensor
 PAD = -1
 
 
-def block_ngrams(
-    logprobs: Tensor, rows: Tensor, history: Tensor, size: Tensor, largest: int
-) -> None:
-    """Ban each token that would complete an n-gram for the second time.
-
-    `size` [N] is each row's n (0: off), and `largest` its maximum. O(N * T * largest).
-    """
-    length = history.shape[1]
-    repeats = (history != PAD) & (size > 0)[:, None]
-    for back in range(1, min(largest, length + 1)):
-        same = torch.zeros_like(repeats)
-        same[:, back:] = history[:, : length - back] == history[:, length - back, None]
-        repeats &= same | (size <= back)[:, None]
-    places = rows[:, None] * logprobs.shape[1] + history.clamp(min=0)
-    ban = torch.where(repeats, -torch.inf, 0.0)
-    logprobs.view(-1).index_add_(0, places.flatten(), ban.flatten())
-
-
 def penalize_repeats(
     logprobs: Tensor, rows: Tensor, history: Tensor, penalty: Tensor, offset: Tensor
 ) -> None:

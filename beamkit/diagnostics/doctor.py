@@ -12,9 +12,11 @@ import psutil
 import torch
 
 from beamkit.diagnostics import parity
+from beamkit.engines.embedded.device import pick_device
 from beamkit.engines.loader import load
 from beamkit.engines.options import format_bytes
-from beamkit.errors import first_line
+from beamkit.errors import BeamkitError, first_line
+from beamkit.kernels.registry import KERNELS
 from beamkit.types import VERSION
 
 _PACKAGES = ("torch", "transformers", "datasets", "llguidance", "vllm", "triton", "ray")
@@ -28,7 +30,7 @@ _VLLM_ARGS = {
 
 
 class Finding(NamedTuple):
-    topic: Literal["version", "device", "engine"]
+    topic: Literal["version", "device", "kernel", "engine"]
     name: str
     detail: str
     status: Literal["ok", "absent", "failed"] = "ok"
@@ -56,6 +58,20 @@ def _devices() -> Iterator[Finding]:
         yield Finding("device", f"{accelerator.type}:{index}", name(index))
 
 
+def _kernels(name: str | None) -> Iterator[Finding]:
+    try:
+        device = pick_device(name)
+    except BeamkitError:  # the engines' findings say so
+        return
+    for kernel in KERNELS if device.type == "cuda" else ():
+        try:
+            with torch.cuda.device(device):
+                kernel.check(device)
+            yield Finding("kernel", kernel.name, f"equals its reference on {device}")
+        except Exception as error:
+            yield Finding("kernel", kernel.name, first_line(error), "failed")
+
+
 def _check(engine: str, family: str, device: str | None) -> Finding:
     name = f"{engine}, {family}"
     with tempfile.TemporaryDirectory() as folder:
@@ -77,6 +93,7 @@ def examine(engine: str | None = None, device: str | None = None) -> Iterator[Fi
     """With `engine`, only that one is checked, and it must be there."""
     yield from _versions()
     yield from _devices()
+    yield from _kernels(device)
     for name in [engine] if engine else ["embedded", "vllm"]:
         if not engine and name == "vllm" and importlib.util.find_spec("vllm") is None:
             yield Finding("engine", name, "not installed", "absent")

@@ -23,6 +23,7 @@ class EngineSetup:
     device: str
     dtype: str
     lora: str | None = None
+    screen: int | None = None
 
 
 class Engine(ABC):

@@ -30,6 +30,7 @@ def load(
     base_url: str | None = None,
     served_model: str | None = None,
     concurrency: int | None = None,
+    screen: int | None = None,
 ) -> Engine:
     """Load a Hugging Face model, by name or from a folder. docs/engines.md has the options."""
     options = EngineOptions(
@@ -44,12 +45,13 @@ def load(
         base_url=base_url,
         served_model=served_model,
         concurrency=concurrency,
+        screen=screen,
     )
     return start_engine(load_info(os.fspath(model), revision), options)
 
 
 def _vllm_suits(info: ModelInfo, options: EngineOptions) -> bool:
-    if options.device not in (None, "cuda") or not torch.cuda.is_available():
+    if options.lossy or options.device not in (None, "cuda") or not torch.cuda.is_available():
         return False
     if importlib.util.find_spec("vllm") is None:
         return False

@@ -2,29 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from beamkit.kernels.attention import beam_attention, biased_scores
 from beamkit.models.decoder import SelfAttention
-from beamkit.models.kv import Ancestry, CellStore, SharedPrefix
+from beamkit.models.kv import CellStore, SharedPrefix
 from beamkit.search.tables import upload
 
+Array = TypeVar("Array")
 
-class StepLayout(NamedTuple):
-    """Where a step's N rows sit among the first S slots."""
 
-    slot: NDArray[np.int64]  # [N]
-    beam: NDArray[np.int64]  # [N]
-    cell: NDArray[np.int64]  # [N]: where each row's key and value go
-    beams: int
-    position: NDArray[np.int64]  # [S]
-    source_length: NDArray[np.int64]  # [S]
-    prefixes: Mapping[int, SharedPrefix]  # by slot
+class StepInputs(NamedTuple, Generic[Array]):
+    """All that a step's forward pass reads, apart from weights and KV."""
+
+    rows: Array  # [5, N]: token, position, slot, beam, and the cell for its key and value
+    visible: Array  # [S, K, L]
+    distance: Array  # [S, L]: back from the request's newest token
+    position: Array  # [S]
+    in_source: Array  # [S, source tokens]
 
 
 def _additive(visible: Tensor, like: Tensor) -> Tensor:
@@ -37,22 +37,29 @@ class BeamAttention:
     Each stored key is therefore read once for each request, not once for each beam.
     """
 
-    def __init__(self, layout: StepLayout, ancestry: Ancestry, own: CellStore, source: CellStore):
+    def __init__(
+        self,
+        inputs: StepInputs[Tensor],
+        own: CellStore,
+        source: CellStore,
+        prefixes: Mapping[int, SharedPrefix],
+    ):
+        """`prefixes` is by slot."""
         self._own, self._source = own.layers, source.layers
         self._like = own.layers[0]
         device = self._like.device
-        self._slots, self._beams, self._cells = len(layout.position), layout.beams, ancestry.cells
-        self._slot, self._beam, self._cell = upload(np.stack(layout[:3]), device)
-        self._position = upload(layout.position[:, None], device)
-        rows, columns = slice(self._slots), slice(self._cells)
-        self._visible = upload(ancestry.visible[rows, : layout.beams, columns], device)
-        self._distance = self._position - upload(ancestry.position[rows, columns], device)
+        self._slots, self._beams, self._cells = inputs.visible.shape
+        self._slot, self._beam, self._cell = inputs.rows[2:]
+        self._visible, self._distance = inputs.visible, inputs.distance
+        self._position = inputs.position[:, None]
+        ends = torch.arange(1, self._cells + 1, device=device)
+        self._used = (inputs.visible.any(1) * ends).amax(1)
         self._biases: dict[tuple[int, int | None], Tensor] = {}
 
-        in_source = np.arange(layout.source_length.max()) < layout.source_length[:, None]
-        self._source_bias = _additive(upload(in_source[:, None, None], device), self._like)
+        self._source_bias = _additive(inputs.in_source[:, None, None], self._like)
+        self._source_used = inputs.in_source.sum(1)
         sharers = defaultdict(list)
-        for slot, prefix in layout.prefixes.items():
+        for slot, prefix in prefixes.items():
             sharers[prefix].append(slot)
         self._prefixes = [(prefix, upload(np.array(s), device)) for prefix, s in sharers.items()]
 
@@ -67,16 +74,16 @@ class BeamAttention:
         return out.unflatten(2, (self._beams, -1))[self._slot, :, self._beam].flatten(1, 2)
 
     def _bias(self, own: SelfAttention) -> Tensor:
-        """[S, 1 or H, K, 1, L], computed once for all the layers that agree on it."""
+        """[S, 1 or H, K, L], computed once for all the layers that agree on it."""
         key = id(own.distance_bias), own.window
         if key not in self._biases:
             visible = self._visible
             if own.window is not None:
                 visible = visible & (self._distance < own.window)[:, None]
-            bias = _additive(visible, self._like)[:, None, :, None]
+            bias = _additive(visible, self._like)[:, None]
             if (table := own.distance_bias) is not None:
                 by_head = table[self._distance.clamp(0, len(table) - 1)].transpose(1, 2)
-                bias = bias + by_head[:, :, None, None]
+                bias = bias + by_head[:, :, None]
             self._biases[key] = bias
         return self._biases[key]
 
@@ -84,12 +91,11 @@ class BeamAttention:
         keys, values = self._own[layer][:, : self._slots, :, : self._cells]
         keys[self._slot, :, self._cell] = k
         values[self._slot, :, self._cell] = v
-        q = self._spread(q)
-        scores = q @ keys.mT
-        scores.unflatten(2, (self._beams, -1)).add_(self._bias(own))
+        q, bias = self._spread(q), self._bias(own)
         if self._prefixes:
+            scores = biased_scores(q, keys, bias)
             return self._collect(self._with_prefixes(layer, own, q, scores, values))
-        return self._collect(scores.softmax(-1) @ values)
+        return self._collect(beam_attention(q, keys, values, bias, self._used))
 
     def _with_prefixes(
         self, layer: int, own: SelfAttention, q: Tensor, scores: Tensor, values: Tensor
@@ -113,8 +119,8 @@ class BeamAttention:
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor:
         keys, values = self._source[layer][:, : self._slots, :, : self._source_bias.shape[-1]]
-        scores = (self._spread(q) @ keys.mT).add_(self._source_bias)
-        return self._collect(scores.softmax(-1) @ values)
+        bias, used = self._source_bias, self._source_used
+        return self._collect(beam_attention(self._spread(q), keys, values, bias, used))
 
 
 def _by_head(rows: Tensor, matrix: Tensor) -> Tensor:

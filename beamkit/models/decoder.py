@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from beamkit.models.linear import Linear
+from beamkit.search.timing import Timer, untimed
 
 Layer = Callable[[Tensor], Tensor]
 Rotation = Callable[[Tensor], Tensor]
@@ -19,8 +19,8 @@ Rotation = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class SelfAttention:
-    qkv: Linear
-    out: Linear
+    qkv: Layer
+    out: Layer
     scale: float
     q_norm: Layer | None = None
     k_norm: Layer | None = None
@@ -31,17 +31,17 @@ class SelfAttention:
 @dataclass(frozen=True)
 class CrossAttention:
     norm: Layer
-    q: Linear
-    kv: Linear
-    out: Linear
+    q: Layer
+    kv: Layer
+    out: Layer
     scale: float
 
 
 @dataclass(frozen=True)
 class FeedForward:
-    up: Linear  # if gated: the gate, then the value
+    up: Layer  # if gated: the gate, then the value
     activation: Layer
-    down: Linear
+    down: Layer
     gated: bool = False
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ class Decoder:
     embed: Callable[[Tensor, Tensor], Tensor]  # tokens [N], positions [N] -> [N, M]
     blocks: list[Block]
     final_norm: Layer | None
-    head: Linear
+    head: Layer
     heads: int
     kv_heads: int
     head_size: int
@@ -81,7 +81,8 @@ class Decoder:
     wiring: Literal["pre", "post", "parallel"] = "pre"
     rotary: Callable[[Tensor, Tensor], Rotation] | None = None  # of hidden states and positions
     output_scale: float = 1.0
-    encoder: Callable[[Tensor, Tensor], Tensor] | None = None  # tokens, mask [R, T] -> [R, T, M]
+    encoder: nn.Module | None = None  # transformers' own
+    timer: Timer = untimed
 
     def logits(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         """[N, V] for `tokens` [N] at `positions` [N]."""
@@ -127,12 +128,17 @@ class Decoder:
         own, cross = block.attention, block.cross
 
         def attend(x: Tensor) -> Tensor:
-            return own.out(attention.attend(layer, own, *self._project(own, x, rotate)).flatten(1))
+            q, k, v = self._project(own, x, rotate)
+            with self.timer("attention"):
+                mixed = attention.attend(layer, own, q, k, v)
+            return own.out(mixed.flatten(1))
 
         def attend_source(x: Tensor) -> Tensor:
             assert cross is not None
-            q = (cross.q(x) * cross.scale).unflatten(1, (-1, self.head_size))
-            return cross.out(attention.attend_source(layer, q).flatten(1))
+            q = cross.q(x).unflatten(1, (-1, self.head_size))
+            with self.timer("attention"):
+                mixed = attention.attend_source(layer, q if cross.scale == 1 else q * cross.scale)
+            return cross.out(mixed.flatten(1))
 
         if self.wiring == "parallel":
             normed = block.attention_norm(x)

@@ -29,6 +29,7 @@ class CellStore:
     def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype):
         shape = (2, 0, decoder.kv_heads, 0, decoder.head_size)
         self.layers = [torch.zeros(shape, device=device, dtype=dtype) for _ in decoder.blocks]
+        self.moves = 0
 
     @property
     def bytes(self) -> int:
@@ -39,6 +40,7 @@ class CellStore:
         _, have_slots, heads, have_cells, size = self.layers[0].shape
         if slots <= have_slots and cells <= have_cells:
             return
+        self.moves += 1
         rows, columns = slice(min(slots, have_slots)), slice(min(cells, have_cells))
         for layer, old in enumerate(self.layers):
             # Zeros: attention multiplies a hidden cell by 0, which would not hide a NaN.

@@ -1,8 +1,13 @@
 """Projections, fused and laid out once for the fastest matrix product that the device has."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+Part = TypeVar("Part", bound=nn.Module)
 
 
 def _can_pack(weight: Tensor) -> bool:
@@ -15,7 +20,7 @@ def _can_pack(weight: Tensor) -> bool:
     return weight.dtype == torch.float32
 
 
-def _bucket(rows: int) -> int:
+def row_bucket(rows: int) -> int:
     """`rows`, rounded up to a multiple of 4 or 8, or by at most an eighth."""
     unit = 4 if rows <= 16 else 1 << max(3, rows.bit_length() - 4)
     return -(-rows // unit) * unit
@@ -36,7 +41,7 @@ class Linear(nn.Module):
         weight = weight.detach().contiguous()
         self._dtype = weight.dtype
         self._packed = _can_pack(weight)
-        self._bias = None if bias is None else bias.detach().to(weight.dtype).clone()
+        self.bias = None if bias is None else bias.detach().to(weight.dtype).clone()
         self._weight = (
             torch.ops.mkldnn._reorder_linear_weight(weight, 64) if self._packed else weight
         )
@@ -53,23 +58,28 @@ class Linear(nn.Module):
         biases = [zeros(part.out_features) if part.bias is None else part.bias for part in parts]
         return Linear(weight, torch.cat(biases))
 
+    def dense(self) -> Tensor:
+        return self._weight.to_dense() if self._packed else self._weight
+
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self._dtype)
         if not self._packed:
-            return functional.linear(x, self._weight, self._bias)
+            return functional.linear(x, self._weight, self.bias)
         flat = x.reshape(-1, x.shape[-1])
         rows = len(flat)
         # oneDNN compiles and keeps a megabyte of kernel for each shape, so the shapes must be few.
-        if padding := _bucket(rows) - rows:
+        if padding := row_bucket(rows) - rows:
             flat = functional.pad(flat, (0, 0, 0, padding))
-        out = torch.ops.mkldnn._linear_pointwise(flat, self._weight, self._bias, "none", [], "")
+        out = torch.ops.mkldnn._linear_pointwise(flat, self._weight, self.bias, "none", [], "")
         return out[:rows].view(*x.shape[:-1], -1)
 
 
-def pack_linears(module: nn.Module) -> None:
-    """Replace each nn.Linear under `module`, whose own code then runs unchanged."""
+def replace_modules(
+    module: nn.Module, kind: type[Part], change: Callable[[Part], nn.Module]
+) -> None:
+    """Replace each `kind` under `module`, whose own code then runs unchanged."""
     for name, child in module.named_children():
-        if isinstance(child, nn.Linear):
-            setattr(module, name, Linear.fuse(child))
+        if isinstance(child, kind):
+            setattr(module, name, change(child))
         else:
-            pack_linears(child)
+            replace_modules(child, kind, change)

@@ -1,14 +1,19 @@
 """Loading a model's weights, and a LoRA adapter's, as a `Decoder`."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import nn
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from beamkit.errors import ModelError
 from beamkit.models.decoder import Decoder
 from beamkit.models.families import FAMILIES
 from beamkit.models.info import MODEL_REMEDY, ModelInfo, loading
+from beamkit.models.int8 import Int8Linear, ScreenedHead
+from beamkit.models.linear import Linear, replace_modules
 
 _LORA_REMEDY = "Pass --lora with a PEFT LoRA adapter that was trained on this model."
 
@@ -59,3 +64,24 @@ def load_decoder(
     if adapter is not None:
         model = _merge_adapter(model, adapter)
     return convert(model.to(device))
+
+
+def _with_projections(part: Any, change: Callable[[Linear], nn.Module]) -> Any:
+    if isinstance(part, Linear):
+        return change(part)
+    if isinstance(part, list):
+        return [_with_projections(item, change) for item in part]
+    if isinstance(part, nn.Module):
+        replace_modules(part, Linear, change)
+    elif dataclasses.is_dataclass(part):
+        return type(part)(**{k: _with_projections(v, change) for k, v in vars(part).items()})
+    return part
+
+
+@torch.no_grad()
+def approximated(decoder: Decoder, int8: bool, screen: int | None) -> Decoder:
+    """`decoder` with the lossy modes that are asked for."""
+    if screen is not None:
+        assert isinstance(decoder.head, Linear)
+        decoder = dataclasses.replace(decoder, head=ScreenedHead(decoder.head, screen))
+    return _with_projections(decoder, Int8Linear) if int8 else decoder

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn.functional import embedding
 
-from beamkit.constraints.bits import no_tokens
+from beamkit.constraints.bits import Bits, no_tokens
 from beamkit.constraints.guide import Guide, GuideState, Verdict
 from beamkit.errors import RowError
 from beamkit.search.batch import Batch
 from beamkit.search.frontier import PhraseProgress
 from beamkit.search.transition import Fault, Transition
+
+Masks = dict[int, Bits]  # the tokens allowed, by row, in order
 
 
 class Guidance(NamedTuple):
@@ -47,12 +47,9 @@ class _Guided:
 
 
 class GuideRules:
-    def __init__(self, device: torch.device):
+    def __init__(self) -> None:
         self._guided: dict[int, _Guided] = {}
         self._active: list[tuple[int, _Guided]] = []
-        # Row b is what the byte b of a bit mask adds to its eight tokens.
-        bits = torch.arange(256)[:, None] >> torch.arange(8) & 1
-        self._penalties = torch.where(bits.bool(), 0.0, -torch.inf).to(device)
 
     def add(self, slot: int, guide: Guide) -> None:
         self._guided[slot] = _Guided(guide, [guide.start()])
@@ -60,23 +57,14 @@ class GuideRules:
     def remove(self, slot: int) -> None:
         self._guided.pop(slot, None)
 
-    def apply(self, batch: Batch, logprobs: Tensor) -> Guidance:
+    def consult(self, batch: Batch, vocab: int) -> tuple[Masks, Guidance]:
         self._active = []
         if not self._guided:
-            return Guidance()
+            return {}, Guidance()
         verdicts, fault = self._verdicts(batch)
-        if verdicts:
-            allowed = batch.upload(np.stack([verdict.allowed for verdict in verdicts.values()]))
-            mask = embedding(allowed.int(), self._penalties).flatten(1)[:, : logprobs.shape[1]]
-            if len(verdicts) == len(logprobs):
-                logprobs += mask
-            else:
-                logprobs.index_add_(0, batch.upload(np.array(list(verdicts))), mask)
-        return Guidance(
-            _stopping(batch, verdicts, logprobs.shape[1]),
-            _phrases(batch, verdicts),
-            batch.upload(fault),
-        )
+        masks = {row: verdict.allowed for row, verdict in verdicts.items()}
+        stopping = _stopping(batch, verdicts, vocab)
+        return masks, Guidance(stopping, _phrases(batch, verdicts), batch.upload(fault))
 
     def _verdicts(self, batch: Batch) -> tuple[dict[int, Verdict], np.ndarray]:
         verdicts, fault = {}, np.zeros(len(batch.slots), np.int64)

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beamkit.constraints.history import PAD, SequenceBias, block_ngrams, penalize_repeats
+from beamkit.constraints.history import PAD, SequenceBias, penalize_repeats
+from beamkit.kernels.ngrams import block_ngrams
 from beamkit.search.batch import Batch
 from beamkit.search.tables import Interner, grown, upload
 from beamkit.search.transition import Picks
@@ -55,6 +56,9 @@ class HistoryRules:
         length = length or _longest(batch, chosen)
         slot, beam = batch.upload(batch.slots[requests]), batch.upload(batch.row_beam[rows])
         return batch.upload(rows), self._tokens[slot, beam, -length:].long()
+
+    def edits(self, batch: Batch) -> bool:
+        return bool(self._tracked[batch.slots].any() or self._bias_number[batch.slots].any())
 
     def apply(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
         """`normalizer` [N] is what log-softmax subtracted from each row."""

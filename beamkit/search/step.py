@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.constraints.guide import Guide
-from beamkit.search import rules
 from beamkit.search.batch import Batch, SettingsTable
 from beamkit.search.frontier import Frontier, Outcome
 from beamkit.search.guides import Guidance, GuideRules
 from beamkit.search.history import HistoryRules
 from beamkit.search.length import length_divisor
+from beamkit.search.scoring import Scored, Scoring
 from beamkit.search.strategies import Selection
 from beamkit.search.strategies.beam import plain
 from beamkit.search.tables import Interner, grown
+from beamkit.search.timing import Timer, untimed
 from beamkit.search.transition import RECORD_ROWS, Fault, Picks, Transition, TransitionBuffers
 from beamkit.types import SearchSpec
 
@@ -28,12 +29,20 @@ class BeamSearch:
     transitions may be on their way to the host at once.
     """
 
-    def __init__(self, device: torch.device, slots: int = 8, width: int = 1, buffers: int = 2):
-        self._device = device
+    def __init__(
+        self,
+        device: torch.device,
+        slots: int = 8,
+        width: int = 1,
+        buffers: int = 2,
+        timer: Timer = untimed,
+    ):
+        self._device, self._timer = device, timer
         self._buffers = TransitionBuffers(device, buffers, slots * RECORD_ROWS * width)
         self._settings = SettingsTable()
         self._history = HistoryRules(device)
-        self._guides = GuideRules(device)
+        self._guides = GuideRules()
+        self._scoring = Scoring(device, self._history, timer)
         self._selections: Interner[Selection] = Interner()
         self._free: list[int] = []
         # [S, 2, K]: the live beams' summed log-probabilities, and the best final scores.
@@ -84,7 +93,7 @@ class BeamSearch:
         """Advance the searches in `slots` [R] by one token, without waiting for the device.
 
         `present` [R, K] marks the beams that have a row in `logits` [N, V], in that order. It
-        must cover every live beam, and K the widest request. `logits` is overwritten.
+        must cover every live beam, and K the widest request. `logits` may be overwritten.
         With `normalized`, it holds log-probabilities already.
         """
         batch = Batch(self._settings, slots, present, self._device)
@@ -92,20 +101,15 @@ class BeamSearch:
         self._scores = grown(self._scores, (0, 2, beams), -torch.inf)
         scores, finished = self._scores[slot, :, :beams].unbind(1)
 
-        logprobs, normalizer = logits, logits.new_zeros(len(logits))
-        if not normalized:
-            logprobs, normalizer = _log_softmax(batch, logits)
+        with self._timer("constraints"):
+            masks, guidance = self._guides.consult(batch, logits.shape[1])
+        scored = self._scoring(batch, logits, masks, normalized)
         # A dead beam borrows the row of its request's best, so no other row's NaN can reach it.
         rows = batch.upload(batch.row_index)
         rows = torch.where(scores > -torch.inf, rows, rows.gather(1, scores.argmax(1, True)))
-        broken = (logprobs[:, 0].isnan()[rows] & (scores > -torch.inf)).any(1)
-        self._history.apply(batch, logprobs, normalizer)
-        rules.hold_back_eos(batch, logprobs)
-        rules.force_tokens(batch, logprobs)
-        rules.renormalize(batch, logprobs)
-        guidance = self._guides.apply(batch, logprobs)
+        broken = (scored.broken[rows] & (scores > -torch.inf)).any(1)
 
-        live, ended, finished = self._select(batch, logprobs, rows, scores, finished, guidance)
+        live, ended, finished = self._select(batch, scored, rows, scores, finished, guidance)
         fault = broken * int(Fault.NOT_A_NUMBER)
         if guidance.fault is not None:
             fault = torch.maximum(fault, guidance.fault)
@@ -122,7 +126,7 @@ class BeamSearch:
     def _select(
         self,
         batch: Batch,
-        logprobs: Tensor,
+        scored: Scored,
         rows: Tensor,
         scores: Tensor,
         finished: Tensor,
@@ -131,7 +135,8 @@ class BeamSearch:
         """Run each strategy once, over all the requests that use it."""
         numbers = batch.settings["strategy"]
         if not numbers.any():
-            return plain(logprobs, _frontier(batch, slice(None), rows, scores, finished, guidance))
+            frontier = _frontier(batch, slice(None), rows, scores, finished, guidance)
+            return plain(scored.logprobs, frontier, scored.tokens)
         empty = torch.full_like(scores, -torch.inf)
         live, ended = (
             Picks(torch.zeros_like(rows), torch.zeros_like(rows), empty.clone(), empty.clone())
@@ -143,23 +148,11 @@ class BeamSearch:
             part = batch.upload(chosen), slice(int(batch.settings["width"][chosen].max()))
             frontier = _frontier(batch, chosen, rows[part], scores[part], finished[part], guidance)
             select = self._selections[number].selector() if number else plain
-            outcome = select(logprobs, frontier)
+            outcome = select(scored.logprobs, frontier)
             parts = (*outcome.live, *outcome.ended, outcome.finished)
             for whole, values in zip((*live, *ended, finished), parts, strict=True):
                 whole[part] = values
         return Outcome(live, ended, finished)
-
-
-def _log_softmax(batch: Batch, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Log-probabilities [N, V] in float32, and what was subtracted from each row [N]."""
-    logits = logits.float().contiguous()
-    if ((temperature := batch.settings["temperature"]) != 1).any():
-        logits /= batch.upload(temperature[batch.row_request, None])
-    if not (batch.settings["repetition_penalty"] != 1).any():
-        return torch.log_softmax(logits, 1, out=logits), logits.new_empty(0)
-    peak = logits.amax(1)
-    logprobs = torch.log_softmax(logits, 1, out=logits)
-    return logprobs, peak - logprobs.amax(1)
 
 
 def _frontier(

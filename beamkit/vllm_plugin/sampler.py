@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from beamkit.engines.vllm import wire
+from beamkit.kernels.blocks import copy_blocks
 from beamkit.models.info import ModelInfo
 from beamkit.params import Choices
 from beamkit.search.step import BeamSearch
@@ -71,8 +72,13 @@ class GroupSampler:
         slot, beam, first, row, at = upload(np.stack(host), self._device)
         parent, token = self._next[slot, :, beam].unbind(1)
         runner.set_tokens(row, at, token)
+        beams = np.arange(widths.max())
+        entries = np.where(beams < widths[:, None], np.unique(leader)[:, None] + beams, -1)
+        spans = upload(entries, self._device)
         for group in runner.kv_groups:
-            _inherit(group, runner.block_table(group), row, row[first + parent], at, position.max())
+            table, furthest = runner.block_table(group), position.max()
+            partial = _inherit(group, table, row, row[first + parent], at, furthest)
+            copy_blocks(group.caches, *partial, spans)
         runner.tables_changed(names)
 
     def step(
@@ -92,8 +98,8 @@ class GroupSampler:
 
 def _inherit(
     group: KVGroup, table: Tensor, row: Tensor, parent: Tensor, position: Tensor, furthest: int
-) -> None:
-    """Full blocks pass to the children by reference; the partly filled last one is copied."""
+) -> tuple[Tensor, Tensor]:
+    """Pass full blocks to the children by reference. Returns the last ones, to copy from and to."""
     row, parent, position = (part.to(table.device) for part in (row, parent, position))
     span = furthest // group.block_size + 1
     column = (position // group.block_size)[:, None]
@@ -102,10 +108,4 @@ def _inherit(
     table[row, :span] = torch.where(full, inherited, own)
     target = own.gather(1, column)[:, 0].long()
     empty = position % group.block_size == 0
-    source = torch.where(empty, target, inherited.gather(1, column)[:, 0].long())
-    if source.device.type == "cpu":  # on a device, dropping the no-ops would cost a sync
-        moved = source != target
-        source, target = source[moved], target[moved]
-    source, target = source.to(group.caches[0].device), target.to(group.caches[0].device)
-    for cache in group.caches:
-        cache.index_copy_(0, target, cache.index_select(0, source))
+    return torch.where(empty, target, inherited.gather(1, column)[:, 0].long()), target

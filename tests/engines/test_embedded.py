@@ -10,6 +10,7 @@ import transformers
 
 import beamkit
 from beamkit import BeamParams, Request
+from beamkit.engines.embedded import graphs
 from beamkit.engines.embedded.batch import RunningBatch
 from beamkit.errors import ModelError, UnsupportedError, UsageError
 from beamkit.models.decoder import Decoder
@@ -195,3 +196,23 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(chat_model, m
     wide, narrow = engine.beam_search([[5], [6]], [BeamParams(beam_width=16), SHORT])
     assert "Out of memory, with this row alone" in wide.error
     assert_same(narrow, reference(model, [6], SHORT))
+
+
+@pytest.mark.parametrize("family", ["t5", "marian", "qwen2-window", "gptj"])
+def test_padded_shapes_and_replayed_steps_change_nothing(family, tmp_path, monkeypatch):
+    """As a CUDA graph does, a replay here sees nothing new but what is copied to its inputs."""
+    replays = []
+
+    def record(work):
+        return lambda: replays.append(work) or work()
+
+    monkeypatch.setattr(graphs, "recorder_for", lambda device: record)
+    model = tiny_model(family, tmp_path)
+    assert_parity(beamkit.load(tmp_path, max_rows=24), model, random_cases(model, 4, 24))
+    assert len(replays) > 3 * len(set(replays)) > 0
+
+
+def test_a_graph_that_replays_wrongly_is_not_used(chat_model, monkeypatch):
+    monkeypatch.setattr(graphs, "recorder_for", lambda device: lambda work: lambda: -work())
+    with pytest.warns(UserWarning, match="CUDA graphs are off"):
+        assert_parity(beamkit.load(chat_model[0]), chat_model[1], random_cases(chat_model[1], 4, 6))

@@ -67,13 +67,15 @@ class Budget:
         return (tidy or load.slots == 1) and self.needs(load) <= self.bytes
 
 
-def _ticket(info: ModelInfo, request: Request, budget: Budget) -> Ticket:
+def ticket_for(info: ModelInfo, request: Request) -> Ticket:
     tokens, spec = resolve(info, request.prompt, request.params)
     if info.is_encoder_decoder:
-        ticket = Ticket(request.id, spec, source=tokens)
-    else:
-        cut = max(0, min(request.shared_tokens, len(tokens) - 1))
-        ticket = Ticket(request.id, spec, shared=tokens[:cut], prompt=tokens[cut:-1])
+        return Ticket(request.id, spec, source=tokens)
+    cut = max(0, min(request.shared_tokens, len(tokens) - 1))
+    return Ticket(request.id, spec, shared=tokens[:cut], prompt=tokens[cut:-1])
+
+
+def _fitting(ticket: Ticket, budget: Budget) -> Ticket:
     if (needed := budget.needs(Load().plus(ticket, 0))) > budget.bytes:
         raise RowError(
             f"This row may need {format_bytes(needed)}, and the memory budget is "
@@ -106,7 +108,7 @@ class Queue:
             if request is None:
                 break
             try:
-                tickets.append(_ticket(self._info, request, self._budget))
+                tickets.append(_fitting(ticket_for(self._info, request), self._budget))
             except BeamkitError as error:
                 yield Result(request.id, [], str(error))
             if filled := count == self._window:

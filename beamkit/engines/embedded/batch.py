@@ -1,20 +1,26 @@
 """The running requests: their KV, their searches, and the step that advances them all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from beamkit.engines.embedded.admission import Load, Ticket
-from beamkit.engines.embedded.prefill import PrefixCache, read_prompts, read_sources
-from beamkit.models.attention import BeamAttention, Segment, StepLayout
+from beamkit.engines.embedded.graphs import HostInputs, StepGraphs, uploaded
+from beamkit.engines.embedded.prefill import PrefixCache, SourceReader, read_prompts
+from beamkit.models.attention import BeamAttention, Segment, StepInputs
 from beamkit.models.decoder import Decoder
 from beamkit.models.info import ModelInfo
 from beamkit.models.kv import Ancestry, CellStore, SharedPrefix
 from beamkit.search.step import BeamSearch
-from beamkit.search.tables import grown, upload
-from beamkit.search.transition import Fault
+from beamkit.search.tables import grown
+from beamkit.search.timing import untimed
+from beamkit.search.transition import Fault, Readout
 from beamkit.search.trellis import Trellis
 
 
@@ -23,6 +29,17 @@ class Running:
     ticket: Ticket
     trellis: Trellis
     prefix: SharedPrefix | None = None
+
+
+def _forward(
+    decoder: Decoder,
+    own: CellStore,
+    source: CellStore,
+    inputs: StepInputs[Tensor],
+    prefixes: Mapping[int, SharedPrefix] = MappingProxyType({}),
+) -> Tensor:
+    attention = BeamAttention(inputs, own, source, prefixes)
+    return decoder.logits(inputs.rows[0], inputs.rows[1], attention)
 
 
 class RunningBatch:
@@ -35,13 +52,19 @@ class RunningBatch:
         prefixes: PrefixCache,
         device: torch.device,
         dtype: torch.dtype,
+        upcoming: Iterable[Ticket] = (),
     ):
-        self._info, self._decoder, self._device = info, decoder, device
-        self._search = BeamSearch(device)
+        """`upcoming` is a live view of the requests that are next in line."""
+        self._info, self._decoder, self._device, self._timer = info, decoder, device, decoder.timer
+        self._search = BeamSearch(device, timer=decoder.timer)
+        self._sources, self._upcoming = SourceReader(decoder, device), upcoming
         self._ancestry = Ancestry()
         self._own = CellStore(decoder, device, dtype)
         self._source = CellStore(decoder, device, dtype)
         self._prefixes = prefixes
+        # No method of this object: a cycle would keep the KV alive after the batch is dropped.
+        self._forward = partial(_forward, decoder, self._own, self._source)
+        self._graphs = StepGraphs(self._forward, self._own, self._source, device)
         self.running: dict[int, Running] = {}
         self._entering: list[int] = []
         # By slot: what the next step computes.
@@ -54,6 +77,10 @@ class RunningBatch:
     @property
     def kv_bytes(self) -> int:
         return self._own.bytes + self._source.bytes
+
+    @property
+    def live_beams(self) -> int:
+        return int(self._alive[list(self.running)].sum())
 
     def load(self) -> Load:
         load = Load()
@@ -86,7 +113,7 @@ class RunningBatch:
         if self._info.is_encoder_decoder:
             self._source.fit(span, int(self._source_length.max()))
             sources = [(slot, running.ticket.source) for slot, running in entering]
-            read_sources(self._decoder, self._source, sources)
+            self._sources.read(self._source, sources, (ticket.source for ticket in self._upcoming))
             return
         segments = []
         for slot, running in entering:
@@ -97,34 +124,46 @@ class RunningBatch:
             segments.append(Segment(ticket.prompt, running.prefix, layers))
         read_prompts(self._decoder, segments, self._device)
 
+    def _inputs(self, slots: NDArray[np.int64], alive: NDArray[np.bool_]) -> HostInputs:
+        """Give each live beam [R, K] its parent's cells and a new one, and describe the step."""
+        span, beams, ancestry = int(slots[-1]) + 1, alive.shape[1], self._ancestry
+        cell = ancestry.extend(slots, self._parent[slots, :beams], alive, self._position[slots])
+        self._own.fit(span, ancestry.cells)
+        request, beam = np.nonzero(alive)
+        slot, position, lengths = slots[request], self._position[:span], self._source_length[:span]
+        return StepInputs(
+            np.stack([self._token[slot, beam], position[slot], slot, beam, cell]),
+            ancestry.visible[:span, :beams, : ancestry.cells],
+            position[:, None] - ancestry.position[:span, : ancestry.cells],
+            position,
+            np.arange(lengths.max()) < lengths[:, None],
+        )
+
+    def _logits(self, inputs: HostInputs) -> Tensor:
+        if self._entering:
+            self._prefill(self._entering, len(inputs.position))
+            self._entering = []
+        prefixes = {at: running.prefix for at, running in self.running.items() if running.prefix}
+        # Who shares which prefix changes too often for a graph, and a timer cannot see into one.
+        if prefixes or self._timer is not untimed:
+            return self._forward(uploaded(inputs, self._device), prefixes)
+        return self._graphs(inputs)
+
     @torch.inference_mode()
     def step(self) -> list[Running]:
         """Read the newcomers' prompts, advance every request, and return those that finished."""
         slots = np.array(sorted(self.running))
-        span = int(slots[-1]) + 1
         beams = max(running.ticket.spec.beam_width for running in self.running.values())
         alive = self._alive[slots, :beams]
-        cell = self._ancestry.extend(
-            slots, self._parent[slots, :beams], alive, self._position[slots]
-        )
-        self._own.fit(span, self._ancestry.cells)
-        if self._entering:
-            self._prefill(self._entering, span)
-            self._entering = []
+        with self._timer("kv upkeep"):
+            inputs = self._inputs(slots, alive)
+        with self._timer("model"):
+            logits = self._logits(inputs)
+        with self._timer("selection"):
+            return self._follow(slots, self._search.step(slots, alive, logits).read())
 
-        request, beam = np.nonzero(alive)
-        slot = slots[request]
-        prefixes = {at: running.prefix for at, running in self.running.items() if running.prefix}
-        layout = StepLayout(
-            slot, beam, cell, beams, self._position[:span], self._source_length[:span], prefixes
-        )
-        logits = self._decoder.logits(
-            upload(self._token[slot, beam], self._device),
-            upload(self._position[slot], self._device),
-            BeamAttention(layout, self._ancestry, self._own, self._source),
-        )
-        readout = self._search.step(slots, alive, logits).read()
-
+    def _follow(self, slots: NDArray[np.int64], readout: Readout) -> list[Running]:
+        beams = readout.alive.shape[1]
         self._parent[slots, :beams], self._token[slots, :beams] = readout.parents, readout.tokens
         self._alive[slots, :beams] = readout.alive
         self._position[slots] += 1

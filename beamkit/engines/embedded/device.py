@@ -24,7 +24,7 @@ def pick_device(name: str | None) -> torch.device:
 def pick_dtype(name: str | None, device: torch.device, info: ModelInfo) -> torch.dtype:
     """float32 on a CPU, where it is exact and mostly fastest; elsewhere the checkpoint's own."""
     if name is not None:
-        return getattr(torch, name)
+        return torch.float32 if name == "int8" else getattr(torch, name)
     own = None if device.type == "cpu" else getattr(info.config, "dtype", None)
     return own if isinstance(own, torch.dtype) else torch.float32
 

@@ -22,7 +22,9 @@ from beamkit.errors import RowError
 from beamkit.models.decoder import Decoder
 from beamkit.models.families import check_supported
 from beamkit.models.info import ModelInfo
-from beamkit.models.weights import load_decoder
+from beamkit.models.int8 import check_available
+from beamkit.models.weights import approximated, load_decoder
+from beamkit.search.timing import Timer, untimed
 from beamkit.types import Request, Result
 
 # Requests sorted together, for each row of the batch: at width 4, sixteen batches' worth.
@@ -38,9 +40,10 @@ class EmbeddedEngine(Engine):
         dtype: torch.dtype,
         options: EngineOptions,
     ):
-        precision = str(dtype).removeprefix("torch.")
-        super().__init__(info, EngineSetup("embedded", str(device), precision, options.lora))
-        self._decoder, self._device, self._dtype = decoder, device, dtype
+        precision = options.dtype or str(dtype).removeprefix("torch.")
+        setup = EngineSetup("embedded", str(device), precision, options.lora, options.screen)
+        super().__init__(info, setup)
+        self._decoder, self.device, self._dtype = decoder, device, dtype
         self.prefixes = PrefixCache(decoder, device, dtype)
         cell = len(decoder.blocks) * 2 * decoder.kv_heads * decoder.head_size
         self.budget = Budget(
@@ -55,11 +58,15 @@ class EmbeddedEngine(Engine):
         check_supported(info)
         device = pick_device(options.device)
         dtype = pick_dtype(options.dtype, device, info)
-        return cls(info, load_decoder(info, device, dtype, options.lora), device, dtype, options)
+        if options.lossy:
+            check_available(device)
+        decoder = load_decoder(info, device, dtype, options.lora)
+        decoder = approximated(decoder, options.dtype == "int8", options.screen)
+        return cls(info, decoder, device, dtype, options)
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
         queue = Queue(self.info, requests, self.budget, self.budget.rows * _WINDOW_PER_ROW)
-        batch, has_room = self._new_batch(), True
+        batch, has_room = self.new_batch(upcoming=queue.tickets), True
         while queue or batch.running:
             if has_room:
                 yield from self._fill(batch, queue)
@@ -74,11 +81,12 @@ class EmbeddedEngine(Engine):
                 continue
             # Outside the handler, where the traceback no longer holds the failed step's tensors.
             tickets = [running.ticket for running in batch.running.values()]
-            batch, has_room = self._new_batch(), True
+            batch, has_room = self.new_batch(upcoming=queue.tickets), True
             yield from self._shrink(tickets, queue)
 
-    def _new_batch(self) -> RunningBatch:
-        return RunningBatch(self.info, self._decoder, self.prefixes, self._device, self._dtype)
+    def new_batch(self, timer: Timer = untimed, upcoming: Iterable[Ticket] = ()) -> RunningBatch:
+        decoder = dataclasses.replace(self._decoder, timer=timer)
+        return RunningBatch(self.info, decoder, self.prefixes, self.device, self._dtype, upcoming)
 
     def _fill(self, batch: RunningBatch, queue: Queue) -> Iterator[Result]:
         budget, load, more = self.budget, batch.load(), True

@@ -1,20 +1,28 @@
 """Reading sources and prompts into KV storage, once for each request."""
 
-from collections import OrderedDict
-from collections.abc import Container, Iterator, Sequence
+import itertools
+from collections import OrderedDict, defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from beamkit.models.attention import PromptAttention, Segment
 from beamkit.models.decoder import Decoder
 from beamkit.models.kv import CellStore, SharedPrefix
 from beamkit.search.tables import upload
 
+Tokens = tuple[int, ...]
+
+
+def _pass_tokens(device: torch.device) -> int:
+    return 1024 if device.type == "cpu" else 16384
+
 
 def _batches(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
     """Indices in groups of like length, each small enough to keep activations in bounds."""
-    most = 1024 if device.type == "cpu" else 16384
+    most = _pass_tokens(device)
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         longest = lengths[batch[0]] if batch else 0
@@ -26,23 +34,58 @@ def _batches(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]
         yield batch
 
 
-def read_sources(
-    decoder: Decoder, store: CellStore, sources: Sequence[tuple[int, Sequence[int]]]
-) -> None:
-    """Run the encoder on each (slot, tokens), and keep every layer's cross-attention KV."""
-    assert decoder.encoder is not None
-    device = store.layers[0].device
-    for batch in _batches([len(tokens) for _, tokens in sources], device):
-        slots, rows = zip(*(sources[index] for index in batch), strict=True)
-        mask = np.arange(len(rows[0])) < np.array([len(row) for row in rows])[:, None]
-        tokens = np.zeros(mask.shape, np.int64)
-        tokens[mask] = np.concatenate(rows)
-        hidden = decoder.encoder(upload(tokens, device), upload(mask.astype(np.int64), device))
-        slot = upload(np.array(slots), device)
-        for block, layer in zip(decoder.blocks, store.layers, strict=True):
-            assert block.cross is not None
-            kv = block.cross.kv(hidden).unflatten(2, (2, decoder.kv_heads, -1))
-            layer[:, slot, :, : mask.shape[1]] = kv.permute(2, 0, 3, 1, 4)
+class SourceReader:
+    """Runs the encoder, and keeps every layer's cross-attention KV.
+
+    Requests enter one or two at a time, too few tokens for an efficient pass. So the sources next
+    in line are encoded along with them, and their encodings wait here.
+    """
+
+    def __init__(self, decoder: Decoder, device: torch.device):
+        self._decoder, self._device = decoder, device
+        self._encoded: dict[Tokens, list[Tensor]] = {}  # by layer, [2, KV heads, T, D]
+
+    def read(
+        self, store: CellStore, entering: Sequence[tuple[int, Tokens]], upcoming: Iterable[Tokens]
+    ) -> None:
+        """Fill the slot of each (slot, source) that is `entering`."""
+        slots: defaultdict[Tokens, list[int]] = defaultdict(list)
+        for slot, source in entering:
+            slots[source].append(slot)
+        ready = [(source, self._encoded.pop(source)) for source in slots if source in self._encoded]
+        wanted = list(slots.keys() - dict(ready).keys())
+        room = _pass_tokens(self._device) - sum(map(len, [*wanted, *self._encoded]))
+        for source in upcoming if wanted else ():
+            if (room := room - len(source)) < 0:
+                break
+            if source not in slots and source not in self._encoded:
+                wanted.append(source)
+        for source, layers in itertools.chain(ready, self._encode(sorted(set(wanted)))):
+            if source not in slots:
+                self._encoded[source] = layers
+            for slot in slots.get(source, ()):
+                torch._foreach_copy_([kv[:, slot, :, : len(source)] for kv in store.layers], layers)
+
+    def _encode(self, sources: Sequence[Tokens]) -> Iterator[tuple[Tokens, list[Tensor]]]:
+        decoder, device = self._decoder, self._device
+        assert decoder.encoder is not None
+        for batch in _batches(list(map(len, sources)), device):
+            rows = [sources[index] for index in batch]
+            lengths = list(map(len, rows))
+            mask = np.arange(lengths[0]) < np.array(lengths)[:, None]
+            tokens = np.zeros(mask.shape, np.int64)
+            tokens[mask] = np.concatenate(rows)
+            hidden = decoder.encoder(
+                input_ids=upload(tokens, device),
+                attention_mask=None if mask.all() else upload(mask.astype(np.int64), device),
+            )[0].flatten(0, 1)[upload(np.flatnonzero(mask), device)]
+            layers = [
+                block.cross.kv(hidden).unflatten(1, (2, decoder.kv_heads, -1)).permute(1, 2, 0, 3)
+                for block in decoder.blocks
+                if block.cross is not None
+            ]
+            by_source = zip(*(layer.split(lengths, 2) for layer in layers), strict=True)
+            yield from zip(rows, map(list, by_source), strict=True)
 
 
 def read_prompts(decoder: Decoder, segments: Sequence[Segment], device: torch.device) -> None:

@@ -1,11 +1,11 @@
 """Pieces that several families share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from beamkit.models.linear import pack_linears
+from beamkit.models.linear import Linear, replace_modules
 
 
 def drain(layers: nn.ModuleList) -> Iterator[Any]:
@@ -14,7 +14,7 @@ def drain(layers: nn.ModuleList) -> Iterator[Any]:
         yield layers.pop(0)
 
 
-def packed_encoder(encoder: nn.Module) -> Callable[[Tensor, Tensor], Tensor]:
+def packed_encoder(encoder: nn.Module) -> nn.Module:
     """transformers' own encoder, on faster projections."""
-    pack_linears(encoder)
-    return lambda tokens, mask: encoder(input_ids=tokens, attention_mask=mask)[0]
+    replace_modules(encoder, nn.Linear, Linear.fuse)
+    return encoder

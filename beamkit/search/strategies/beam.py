@@ -14,8 +14,12 @@ def _best(logprobs: Tensor, frontier: Frontier) -> Picks:
     return best_candidates(logprobs, frontier.rows, frontier.scores, frontier.most_candidates)
 
 
-def plain(logprobs: Tensor, frontier: Frontier) -> Outcome:
-    return settle(*split(_best(logprobs, frontier), frontier), frontier)
+def plain(logprobs: Tensor, frontier: Frontier, tokens: Tensor | None = None) -> Outcome:
+    """With `tokens` [N, C], `logprobs` holds only each row's best, and those are their ids."""
+    picks = _best(logprobs, frontier)
+    if tokens is not None:
+        picks = picks._replace(token=tokens[frontier.rows.gather(1, picks.parent), picks.token])
+    return settle(*split(picks, frontier), frontier)
 
 
 def variable_width(settings: VariableWidth, logprobs: Tensor, frontier: Frontier) -> Outcome:

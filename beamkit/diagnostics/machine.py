@@ -1,0 +1,41 @@
+"""The most that a device does: matrix products, and reading its memory."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from beamkit.diagnostics.bench import clock
+from beamkit.models.int8 import Int8Linear
+from beamkit.models.linear import Linear
+
+_TRIALS = 5
+_STREAMED_BYTES = 2**28  # far more than any cache holds
+
+
+class Limits(NamedTuple):
+    flops: float  # operations a second
+    bandwidth: float  # bytes a second
+
+
+def _fastest(work: Callable[[], object], device: torch.device) -> float:
+    times = []
+    for _ in range(_TRIALS):
+        started = clock(device)
+        work()
+        times.append(clock(device) - started)
+    return min(times)
+
+
+@torch.inference_mode()
+def measure_limits(device: torch.device, dtype: str) -> Limits:
+    size = 1024 if device.type == "cpu" else 4096
+    kind = torch.float32 if dtype == "int8" else getattr(torch, dtype)
+    x, weight = torch.randn(2, size, size, device=device, dtype=kind)
+    exact = Linear(weight)
+    project = Int8Linear(exact) if dtype == "int8" else exact
+    streamed = torch.ones(_STREAMED_BYTES // 4, device=device)
+    return Limits(
+        2 * size**3 / _fastest(lambda: project(x), device),
+        _STREAMED_BYTES / _fastest(streamed.sum, device),
+    )

@@ -1,0 +1,93 @@
+"""From a model's logits to the log-probabilities that a strategy chooses among."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding
+
+from beamkit.constraints.bits import no_tokens
+from beamkit.kernels.top_tokens import MOST_TOKENS, top_tokens
+from beamkit.search import rules
+from beamkit.search.batch import NO_TOKEN, Batch
+from beamkit.search.guides import Masks
+from beamkit.search.history import HistoryRules
+from beamkit.search.timing import Timer
+
+
+class Scored(NamedTuple):
+    logprobs: Tensor  # [N, V]; or [N, C], of `tokens` alone
+    broken: Tensor  # [N]: the logits were no distribution
+    tokens: Tensor | None = None
+
+
+class Scoring:
+    def __init__(self, device: torch.device, history: HistoryRules, timer: Timer):
+        self._history, self._timer = history, timer
+        # Row b is what the byte b of a bit mask adds to its eight tokens.
+        bits = torch.arange(256)[:, None] >> torch.arange(8) & 1
+        self._penalties = torch.where(bits.bool(), 0.0, -torch.inf).to(device)
+
+    def __call__(self, batch: Batch, logits: Tensor, masks: Masks, normalized: bool) -> Scored:
+        if normalized:
+            return self._whole(batch, logits, logits.new_zeros(len(logits)), masks)
+        settings = batch.settings
+        # Plain beam search looks no further than each beam's best, and its rules only add.
+        additive = not settings["strategy"].any() and (settings["repetition_penalty"] == 1).all()
+        few = settings["candidates"].max() <= MOST_TOKENS
+        if additive and few and top_tokens.runs_on(logits.device):
+            return self._best(batch, logits, masks)
+        return self._whole(batch, *_log_softmax(batch, logits), masks)
+
+    def _edit(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
+        self._history.apply(batch, logprobs, normalizer)
+        rules.hold_back_eos(batch, logprobs)
+        rules.force_tokens(batch, logprobs)
+
+    def _whole(self, batch: Batch, logprobs: Tensor, normalizer: Tensor, masks: Masks) -> Scored:
+        broken = logprobs[:, 0].isnan()
+        with self._timer("constraints"):
+            self._edit(batch, logprobs, normalizer)
+            rules.renormalize(batch, logprobs)
+            if masks:
+                allowed = batch.upload(np.stack(list(masks.values()))).int()
+                mask = embedding(allowed, self._penalties).flatten(1)[:, : logprobs.shape[1]]
+                if len(masks) == len(logprobs):
+                    logprobs += mask
+                else:
+                    logprobs.index_add_(0, batch.upload(np.array(list(masks))), mask)
+        return Scored(logprobs, broken)
+
+    def _best(self, batch: Batch, logits: Tensor, masks: Masks) -> Scored:
+        """The same rules write into zeros, which the fused kernel adds as it reads the logits."""
+        edits = allowed = None
+        with self._timer("constraints"):
+            if self._history.edits(batch) or rules.edits(batch):
+                edits = torch.zeros(logits.shape, dtype=torch.float32, device=logits.device)
+                self._edit(batch, edits, edits.new_empty(0))
+            if masks:
+                bits = np.tile(~no_tokens(logits.shape[1]), (len(logits), 1))
+                bits[list(masks)] = list(masks.values())
+                allowed = batch.upload(bits)
+        own = batch.settings[batch.row_request]
+        # A token that is forced for free is all that its row allows, so renormalising gives it 0.
+        free = rules.free_token(batch)[batch.row_request] != NO_TOKEN
+        heat, renormalize = (
+            batch.upload(own["temperature"]),
+            batch.upload(own["renormalize"] | free),
+        )
+        top = top_tokens(logits, heat, edits, renormalize, allowed, int(own["candidates"].max()))
+        return Scored(top.logprob, top.broken, top.token)
+
+
+def _log_softmax(batch: Batch, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Log-probabilities [N, V] in float32, and what was subtracted from each row [N]."""
+    logits = logits.float().contiguous()
+    if ((temperature := batch.settings["temperature"]) != 1).any():
+        logits /= batch.upload(temperature[batch.row_request, None])
+    if not (batch.settings["repetition_penalty"] != 1).any():
+        return torch.log_softmax(logits, 1, out=logits), logits.new_empty(0)
+    peak = logits.amax(1)
+    logprobs = torch.log_softmax(logits, 1, out=logits)
+    return logprobs, peak - logprobs.amax(1)

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from beamkit.cli.app import app
+from beamkit.diagnostics.gauges import Reading
+from beamkit.diagnostics.verdict import Sample, judge
+from beamkit.models.decoder import Decoder
+
+
+def doctor(*options):
+    result = CliRunner().invoke(app, ["doctor", "--json", *options])
+    found = [one for one in json.loads(result.stdout) if one["topic"] == "engine"]
+    return result.exit_code, {one["name"]: one["status"] for one in found}
+
+
+def test_doctor_passes_a_sound_engine():
+    expected = {"embedded, llama": "ok", "embedded, bart": "ok", "vllm": "absent"}
+    assert doctor() == (0, expected)
+
+
+def test_doctor_fails_an_engine_that_computes_wrongly(monkeypatch):
+    logits = Decoder.logits
+    monkeypatch.setattr(Decoder, "logits", lambda *arguments: logits(*arguments) * 1.02)
+    assert doctor("--engine", "embedded") == (
+        1,
+        {"embedded, llama": "failed", "embedded, bart": "failed"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("last", "failed", "failing"),
+    [
+        (Reading(0, 0, 0, 1040, None), 0, []),
+        (Reading(0, 0, 0, 1060, None), 0, ["RSS"]),
+        (Reading(0, 0, 0.001, 1000, None), 0, ["KV blocks"]),
+        (Reading(1, 0, 0, 1000, None), 2, ["Requests", "KV blocks"]),
+    ],
+)
+def test_the_verdict_on_leaks_skips_the_warm_up(last, failed, failing):
+    readings = [Reading(0, 0, 0, 500, None), Reading(0, 0, 0, 1000, None), last]
+    samples = [Sample(0, n, "idle", 9, 0, failed, one) for n, one in enumerate(readings, 1)]
+    checks = judge(samples, ["HTTP 500"] * failed, warm_up=2, tolerance=0.05)
+    assert [check.name for check in checks if check.passed is False] == failing
+    assert [check.name for check in checks if check.passed is None] == ["GPU memory"]
+
+
+def test_serve_without_vllm_says_how_to_install_it():
+    result = CliRunner().invoke(app, ["serve", "gpt2", "--max-num-seqs", "8"])
+    assert result.exit_code == 1
+    assert 'pip install ".[vllm]"' in result.stderr

@@ -1,0 +1,34 @@
+"""Compile every kernel for two GPUs, with its examples' arguments. It takes no GPU."""
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import JITFunction, mangle_type
+
+from beamkit.kernels.registry import KERNELS
+
+MOST_SHARED_BYTES = 99 * 1024  # an RTX 3090's
+
+
+def compile_instead(function, *args, grid, warmup, **named):
+    values = dict(zip(function.arg_names, args, strict=False)) | named
+    constants = {p.name: values[p.name] for p in function.params if p.is_constexpr}
+    options = {name: value for name, value in named.items() if name not in function.arg_names}
+    types = {
+        n: "constexpr" if n in constants else mangle_type(values[n]) for n in function.arg_names
+    }
+    # bfloat16 has no examples on a CPU, so on one of the two it takes float16's place.
+    for capability, half in ((80, "*fp16"), (90, "*bf16")):
+        signature = {name: half if kind == "*fp16" else kind for name, kind in types.items()}
+        source = ASTSource(function, signature, constants)
+        compiled = triton.compile(source, GPUTarget("cuda", capability, 32), options)
+        assert compiled.asm["cubin"]
+        assert compiled.metadata.shared <= MOST_SHARED_BYTES
+
+
+JITFunction.run = compile_instead
+for kernel in KERNELS:
+    for example in kernel.examples(torch.device("cpu")):
+        kernel.fast(*example)
+    print(kernel.name)

@@ -1,0 +1,105 @@
+"""The Triton kernels: against their references, and in whole searches against transformers."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import torch
+
+import beamkit
+from beamkit.kernels.gate import Kernel
+from beamkit.kernels.ngrams import block_ngrams
+from beamkit.kernels.registry import KERNELS
+from beamkit.kernels.top_tokens import top_tokens
+from tests.support import real_vllm
+from tests.support.checkers import constrained_cases
+from tests.support.models import tiny_model
+from tests.support.parity import assert_parity, assert_same_results, random_cases
+
+pytestmark = pytest.mark.filterwarnings("error:The .* kernel failed", "ignore::RuntimeWarning")
+
+
+@pytest.fixture
+def launches(device, monkeypatch):
+    assert all(kernel.runs_on(device) for kernel in KERNELS)
+    seen, fast = Counter(), Kernel.fast
+    monkeypatch.setattr(Kernel, "fast", lambda k, *args: seen.update([k.name]) or fast(k, *args))
+    return seen
+
+
+def plain_cases(model, count, most):
+    """Without the settings that the fused kernel leaves to torch."""
+    return [
+        (prompt, dataclasses.replace(params, repetition_penalty=None))
+        for prompt, params in random_cases(model, "kernels", 20 * count)
+        if 1 < params.max_tokens <= most and params.beam_width <= 3
+    ][:count]
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_a_kernel_equals_its_reference(kernel, device):
+    assert list(kernel.examples(device))
+    assert kernel.check(device) is None
+
+
+def test_every_kernel_compiles_for_real_gpus():
+    environment = {k: v for k, v in os.environ.items() if k != "TRITON_INTERPRET"}
+    script = Path(__file__).with_name("compile_for_gpu.py")
+    printed = subprocess.check_output([sys.executable, script], env=environment, text=True)
+    assert printed.split() == [kernel.name for kernel in KERNELS]
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_logits_that_are_no_distribution_are_reported(value, device):
+    logits = torch.zeros(3, 100, device=device)
+    logits[0, 70], logits[2] = value, -torch.inf
+    arguments = logits, logits.new_ones(3), None, logits.new_zeros(3).bool(), None, 2
+    for top in (top_tokens.fast(*arguments), top_tokens.reference(*arguments)):
+        assert top.broken.tolist() == [True, False, True]
+        assert top.token.tolist() == [[0, 0], [0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("family", ["t5", "marian", "qwen2-window"])
+def test_searches_on_the_kernels_equal_transformers(family, tmp_path, device, launches):
+    generation = {"renormalize_logits": True, "bad_words_ids": [[1]]} if family == "marian" else {}
+    model = tiny_model(family, tmp_path, generation=generation)
+    engine = beamkit.load(tmp_path, "embedded", device=device, dtype="float32", max_rows=8)
+    assert_parity(engine, model, plain_cases(model, 8, 6))
+    assert set(launches) == {"top_tokens", "block_ngrams", "beam_attention"}
+
+
+def test_masks_in_the_fused_kernel(chat_model, device, launches, monkeypatch):
+    cases = [
+        (prompt, dataclasses.replace(params, strategy=None, beam_width=2, n_best=2))
+        for prompt, params in constrained_cases(3, 6, most=8)
+        if not params.constraints.required_phrases
+    ] + [("Gate", beamkit.BeamParams(beam_width=2, max_tokens=3))]
+    engine = beamkit.load(chat_model[0], "embedded", device=device, dtype="float32")
+    found = engine.beam_search(*zip(*cases, strict=True))
+    monkeypatch.setenv("BEAMKIT_KERNELS", "off")
+    assert_same_results(found, engine.beam_search(*zip(*cases, strict=True)))
+    assert launches["top_tokens"]
+
+
+def test_the_plugin_shares_the_kernels(tmp_path, launches):
+    real_vllm.set_environment()
+    model = tiny_model("llama", tmp_path)
+    with real_vllm.engine(tmp_path) as engine:
+        assert_parity(engine, model, plain_cases(model, 6, 6))
+    assert set(launches) == {"top_tokens", "block_ngrams", "copy_blocks"}
+
+
+@pytest.mark.parametrize("fault", [lambda *args: None, lambda *args: 1 / 0])
+def test_a_kernel_that_fails_its_check_gives_way_with_a_warning(fault, device):
+    kernel = Kernel(block_ngrams.reference, block_ngrams.examples)
+    kernel.fast = fault
+    found, expected = (list(kernel.examples(device))[1] for _ in range(2))
+    with pytest.warns(UserWarning, match="block_ngrams kernel failed"):
+        kernel(*found)
+    block_ngrams.reference(*expected)
+    assert torch.equal(found[0], expected[0])
+    assert found[0].isinf().any()
