@@ -58,6 +58,8 @@ _PARTS |= {
 }
 # Each costs the parser a few items wherever a column may start, and it allows 2,000.
 _MOST_SHARED_GROUPS = 40
+# llguidance also limits the size of a lexer. This many characters of names are safely within it.
+_MOST_CHARACTERS = 25_000
 
 
 def _letters(text: str, any_case: bool) -> str:
@@ -239,6 +241,12 @@ def _detour(text: str) -> str:
     return re.sub(r"(?m)^\w+::_: \S+$(?!\n +\|)", r"\g<0> %if bit_count_ge(_, 0)", text)
 
 
+def grammar_can_hold(schema: Schema) -> bool:
+    names = (one.name for table in schema.tables for one in (table, *table.columns))
+    return sum(len(name.encode()) for name in names) <= _MOST_CHARACTERS
+
+
 @functools.lru_cache(64)
-def query_grammar(schema: Schema) -> str:
-    return _expand("\n".join([*_dialect_rules(schema.dialect), *_schema_rules(schema)]))
+def query_grammar(schema: Schema, in_block: bool = False) -> str:
+    start = "start: in_block" if in_block else "start: anywhere"
+    return _expand("\n".join([start, *_dialect_rules(schema.dialect), *_schema_rules(schema)]))

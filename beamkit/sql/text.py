@@ -5,14 +5,20 @@ from collections.abc import Callable, Sequence
 
 from sqlglot.dialects.dialect import Dialect as Reader
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokens import Token
 
-from beamkit.sql.dialects import Dialect
+from beamkit.sql.dialects import SQLITE, Dialect
 
 _STARTS = re.compile(r"(?i)\s*(?:select\b|with\b|--|/\*|\()")
 _OPENING = re.compile(r"(?i)`{3,}[ \t]*(?:(?:sqlite|sql|duckdb|postgresql|postgres|pgsql)\b)?")
 # Strings are matched too, so that a fence inside one is passed over.
 _CLOSING = re.compile(r"'[^'\n]*'|(`{3,})")
+_GAP = r"(?P<gap>(?:\s|--[^\n]*|/\*.*?\*/)+)"
+_QUOTED = r"""'[^']*'|"[^"]*"|\w+|."""
+_PIECES = {
+    True: re.compile(rf"{_GAP}|`[^`]*`|\[[^]]*]|{_QUOTED}", re.DOTALL),
+    False: re.compile(rf"{_GAP}|[Ee]'(?:\\.|[^'\\])*'|(\$\w*\$).*?\2|{_QUOTED}", re.DOTALL),
+}
 
 
 def unfence(text: str) -> str:
@@ -45,25 +51,13 @@ def replace_tokens(sql: str, found: Sequence[Token], new: Callable[[Token], str 
 
 
 def tidy(answer: str, dialect: Dialect) -> str:
-    """The answer's first statement on one line, where a `--` comment would swallow the rest."""
-    sql = unfence(answer)
-    # Prose after the statement may have an apostrophe, which would open a string.
-    for end in [*(match.end() for match in re.finditer(";", sql)), len(sql)]:
-        found = tokens(sql[:end], dialect)
-        if found and (end == len(sql) or found[-1].token_type == TokenType.SEMICOLON):
+    """The answer's first statement on one line, where a `--` comment would swallow the rest.
+
+    sqlglot's tokens will not do here: prose may follow, and a token may span a comment.
+    """
+    line = ""
+    for piece in _PIECES[dialect is SQLITE].finditer(unfence(answer)):
+        if piece[0] == ";":
             break
-    if not found:
-        return sql
-    if any(token.token_type in Reader.tokenizer_class.COMMANDS for token in found[:1]):
-        return sql  # sqlglot keeps no positions for the rest of such a statement
-    line, last = "", -1
-    for token in found:
-        if token.token_type == TokenType.SEMICOLON:
-            break
-        text = spelling(sql, token)
-        if text.replace("\n", " ").replace("\t", " ").replace("\r", " ").replace(" ", "").isalpha():
-            text = " ".join(text.split())  # GROUP BY and the like are one token
-        if token.start > last:  # 1e3 or 10x may come as several tokens with one span
-            line += " " * (bool(line) and token.start > last + 1) + text
-        last = token.end
-    return line
+        line += " " if piece["gap"] else piece[0]
+    return line.strip()

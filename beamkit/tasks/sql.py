@@ -132,7 +132,8 @@ class SqlSolver(Solver):
         self._task, self._kept = task, params.n_best
         self.params = _settings(task, info, params)
         limits = (prompt_limit(info, self.params), task.max_prompt_tokens)
-        self._prompter = SqlPrompter(info, task.template, min(filter(None, limits), default=None))
+        limit = min(filter(None, limits), default=None)
+        self._prompter = SqlPrompter(info, task.template, limit, task.grammar)
         if self._prompter.in_fence and not params.ignore_eos:
             stop = (*self.params.constraints.stop, FENCE)
             self.params = replace(self.params, constraints=replace(params.constraints, stop=stop))
@@ -154,7 +155,7 @@ class SqlSolver(Solver):
         task, params = self._task, self.params
         prompt = self._prompter(database.schema, question)
         if task.grammar:
-            grammar = query_grammar(prompt.schema)
+            grammar = query_grammar(prompt.schema, self._prompter.in_fence)
             params = replace(params, constraints=replace(params.constraints, grammar=grammar))
         checks, width = task.rerank != "none", params.beam_width or 1
         candidates = Candidates(database, checks, isinstance(params.strategy, Sampling))
@@ -176,7 +177,7 @@ class SqlSolver(Solver):
             )
         marks = {
             "cut_off": best.verdict == "cut_off",
-            "truncated": prompt.schema != database.schema,
+            "narrowed": prompt.schema != database.schema,
         }
         return Outcome(best.sql, nbest, flags=tuple(name for name in marks if marks[name]))
 

@@ -1,12 +1,14 @@
 """A question and its schema as tokens: fitted to the model's context, with a prefix to share."""
 
 import bisect
+import math
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from beamkit.errors import RowError
 from beamkit.models.info import ModelInfo
+from beamkit.sql.grammar import grammar_can_hold
 from beamkit.sql.prompt import OPENING_FENCE, Question, fill
 from beamkit.sql.relevance import Relevance
 from beamkit.sql.schema import Schema
@@ -25,10 +27,10 @@ def _common(first: tuple[int, ...], second: tuple[int, ...]) -> int:
 
 
 class SqlPrompter:
-    def __init__(self, info: ModelInfo, template: str | None, limit: int | None):
+    def __init__(self, info: ModelInfo, template: str | None, limit: int | None, grammar: bool):
         info.need_tokenizer()
-        self._info, self._template, self._limit = info, template, limit
-        self._chat = info.has_chat_template
+        self._info, self._template, self._limit = info, template, limit or math.inf
+        self._grammar, self._chat = grammar, info.has_chat_template
         # Left to itself, a chat model starts with prose. A user's template is sent as it is.
         self._opens = template is None and not info.is_encoder_decoder
         ends_open = (template or "").rstrip().endswith(OPENING_FENCE.strip())
@@ -49,8 +51,13 @@ class SqlPrompter:
         first = self._encode(schema, Question("a", "a"))
         return first[: max(_common(first, self._encode(schema, Question("b"))) - 1, 0)]
 
+    def _may_fit(self, schema: Schema) -> bool:
+        """Without tokenizing: each column takes a token at least."""
+        columns = sum(len(table.columns) for table in schema.tables)
+        return columns <= self._limit and (not self._grammar or grammar_can_hold(schema))
+
     def _fits(self, schema: Schema, question: Question) -> bool:
-        return self._limit is None or len(self._encode(schema, question)) <= self._limit
+        return self._may_fit(schema) and len(self._encode(schema, question)) <= self._limit
 
     def _narrow(self, schema: Schema, question: Question) -> Schema:
         ranking = self._relevance(schema).ranking(question)
@@ -69,7 +76,7 @@ class SqlPrompter:
             return best(count)
         (table,) = best(1).tables
         bare = replace(schema, tables=(table.with_samples([()] * len(table.columns), 0),))
-        if not self._fits(bare, question):
+        if len(self._encode(bare, question)) > self._limit:
             raise RowError(
                 f"The question and its most relevant table, {table.name}, need "
                 f"{len(self._encode(bare, question))} tokens, and {self._limit} fit. Raise "
@@ -78,10 +85,8 @@ class SqlPrompter:
         return bare
 
     def __call__(self, schema: Schema, question: Question) -> SqlPrompt:
-        # Every column takes a token at least.
-        hopeless = sum(len(table.columns) for table in schema.tables) > (self._limit or 2**62)
-        tokens = () if hopeless else self._encode(schema, question)
-        if hopeless or len(tokens) > (self._limit or len(tokens)):
+        tokens = self._encode(schema, question) if self._may_fit(schema) else ()
+        if not 0 < len(tokens) <= self._limit:
             schema = self._narrow(schema, question)
             tokens = self._encode(schema, question)
         return SqlPrompt(tokens, _common(tokens, self._head(schema)), schema)
