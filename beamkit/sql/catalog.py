@@ -1,5 +1,7 @@
 """The databases that `--db` names, found by `db_id`."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -12,6 +14,16 @@ from beamkit.sql.schema import Schema, Table
 from beamkit.sql.worker import Worker
 
 _SAMPLED_ROWS = 100
+
+
+def _nameable(tables: Iterable[Table]) -> list[Table]:
+    """Without the names that are not UTF-8, which no query can spell."""
+
+    def spelt(name: str) -> bool:
+        return name.encode(errors="replace").decode() == name
+
+    kept = (replace(t, columns=tuple(c for c in t.columns if spelt(c.name))) for t in tables)
+    return [table for table in kept if table.columns and spelt(table.name)]
 
 
 class Database:
@@ -28,12 +40,12 @@ class Database:
     @cached_property
     def schema(self) -> Schema:
         if self.executes:
-            tables = [self._sampled(table) for table in self._worker.tables(self.location)]
+            tables = list(map(self._sampled, _nameable(self._worker.tables(self.location))))
         else:
             from beamkit.sql.ddl import read_ddl
 
             assert self.location.path is not None
-            tables = read_ddl(self.location.path, self.dialect, self._samples)
+            tables = _nameable(read_ddl(self.location.path, self.dialect, self._samples))
         if not tables:
             raise DataError(f"The database {self.location} has no table that can be read.")
         return Schema(self.dialect, tuple(tables))

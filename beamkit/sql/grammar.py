@@ -140,11 +140,11 @@ def _table_rules(schema: Schema) -> Iterator[tuple[str, str]]:
         yield "real_column<>", f"DOTTED_{n} %if NAMED{n}"
         yield "real_column<>", f"COLUMN_{n} %if OWN{n} MERGED"
         yield "aliased_column<>", f"COLUMN_{n} %if ALIASED{n}"
-    yield "real_column<>", 'ALIAS "." aliased_column<> %if ANY_ALIASED'
+    yield "real_column<>", "ALIAS_DOT aliased_column<> %if ANY_ALIASED"
 
 
 def _column_rules(schema: Schema) -> Iterator[tuple[str, str]]:
-    yield "listed_column<>", 'bare_listed<> | ALIAS "." bare_listed<+LACKS_ALIAS>'
+    yield "listed_column<>", "bare_listed<> | ALIAS_DOT bare_listed<+LACKS_ALIAS>"
     for number, (slots, names) in enumerate(_groups(schema).items()):
         group = f"GROUP_{number}"
         yield group, f"/{_either(_spellings(name, schema.dialect) for name in names)}/"

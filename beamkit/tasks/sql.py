@@ -92,7 +92,7 @@ class TextToSql(Task):
         columns = {
             "text": text_column(replace(source, fields=others), column, self.usual_columns())
         }
-        with self.catalog() as catalog:
+        with replace(self, sample_values=0).catalog() as catalog:
             if catalog.needs_db_id and "db_id" not in found and source.total != 0:
                 raise DataError(
                     f"{self.db} has several databases, and {source.name} has no db_id column. "

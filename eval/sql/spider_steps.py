@@ -18,7 +18,7 @@ from beamkit.sql.location import Location
 
 LINE = "{correct} of {scored} right ({accuracy:.1f}%), {errors} not run, oracle {oracle_correct}"
 RUNS = {
-    "greedy": {"params": beamkit.BeamParams(beam_width=1), "grammar": False, "rerank": "none"},
+    "greedy": {"params": beamkit.BeamParams(beam_width=1, max_tokens=128), "grammar": False, "rerank": "none"},
     "beam": {"params": beamkit.BeamParams(beam_width=4, max_tokens=128), "grammar": False, "rerank": "none"},
     "vote": {"params": beamkit.BeamParams(beam_width=4, max_tokens=128)},
 }

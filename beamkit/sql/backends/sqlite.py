@@ -89,7 +89,8 @@ class SQLite(Backend):
 def _table(connection: sqlite3.Connection, table: str) -> Table | None:
     try:
         columns = connection.execute(f"PRAGMA table_xinfo({quoted(table)})").fetchall()
-    except sqlite3.OperationalError:  # a broken view or a missing module: no query could use it
+    except (sqlite3.OperationalError, UnicodeError):
+        # A broken view, a missing module or a name that is not UTF-8: no query could use it.
         return None
     links = connection.execute(f"PRAGMA foreign_key_list({quoted(table)})").fetchall()
     keys = []

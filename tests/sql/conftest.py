@@ -1,0 +1,147 @@
+"""One awkward database, in SQLite, DuckDB and a PostgreSQL server that the tests start."""
+
+import hashlib
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
+
+import duckdb
+import psycopg
+import pytest
+
+from beamkit.sql.catalog import Catalog
+from beamkit.sql.limits import Limits
+from beamkit.sql.location import Location
+
+PASSWORD = "s3cret-w0rd"
+KINDS = ("sqlite", "duckdb", "postgres")
+DDL = f"""
+CREATE TABLE customer (id INTEGER PRIMARY KEY, name TEXT, city TEXT);
+CREATE TABLE "order" (
+    id INTEGER PRIMARY KEY,
+    customer_id INTEGER REFERENCES customer(id),
+    "Unit Price (EUR)" REAL,
+    "group" TEXT
+);
+CREATE TABLE numbers (n INTEGER);
+CREATE VIEW parisian AS SELECT name FROM customer WHERE city = 'Paris';
+INSERT INTO customer VALUES (1, 'Cafe', 'Paris'), (2, 'Mill''s', 'Oslo'), (3, 'Dock', 'Paris');
+INSERT INTO "order" VALUES (1, 1, 2.5, 'a'), (2, 1, 4.0, 'b'), (3, 2, 4.0, 'a');
+INSERT INTO numbers VALUES {", ".join(f"({n})" for n in range(20_000))};
+"""
+# Each database's way to hold bytes that are not UTF-8.
+BROKEN = {
+    "sqlite": "CREATE TABLE broken (cell TEXT); INSERT INTO broken VALUES (CAST(x'6361ff66' AS TEXT))",
+    "duckdb": r"CREATE TABLE broken (cell BLOB); INSERT INTO broken VALUES ('ca\xFFf'::BLOB)",
+    "postgres": r"CREATE TABLE broken (cell TEXT); INSERT INTO broken VALUES (E'ca\xFFf')",
+}
+
+
+def _binaries():
+    on_path = shutil.which("initdb")
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not (on_path or found):
+        pytest.fail("These tests need PostgreSQL's initdb, on PATH or in /usr/lib/postgresql.")
+    return Path(on_path or found[-1]).resolve().parent
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """A function from a database's name to its URL. The server listens on its own socket only."""
+    binaries, user = _binaries(), "nobody" if os.geteuid() == 0 else None  # it refuses root
+    with tempfile.TemporaryDirectory(prefix="beamkit-pg-", dir="/tmp") as folder:  # a short path
+
+        def run(program, *arguments):
+            command = [binaries / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
+
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            for path in (folder, f"{folder}/password"):
+                shutil.chown(path, user)
+        login = ["-U", "owner", "-A", "scram-sha-256", f"--pwfile={folder}/password"]
+        run("initdb", *login, "-E", "SQL_ASCII", "--locale=C", "--no-sync")
+        settings = f"-k {folder} -p 5432 -c listen_addresses= -c fsync=off"
+        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", settings, "start")
+        try:
+            yield lambda name: f"postgresql://owner:{PASSWORD}@/{name}?host={folder}&port=5432"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory, request):
+    """A function that makes a database from a script, and returns its path or URL."""
+
+    def make(kind, script, name="shop", encoding="UTF8"):
+        folder = tmp_path_factory.mktemp(kind)
+        path = folder / f"{name}.{kind}"
+        if kind == "postgres":
+            url = request.getfixturevalue("postgres_server")
+            with psycopg.connect(url("postgres"), autocommit=True) as connection:
+                connection.execute(
+                    f"CREATE DATABASE {folder.name} ENCODING '{encoding}' TEMPLATE template0"
+                )
+            with psycopg.connect(url(folder.name), client_encoding="UTF8") as connection:
+                connection.execute(script)
+            return url(folder.name)
+        connection = sqlite3.connect(path) if kind == "sqlite" else duckdb.connect(path)
+        (connection.executescript if kind == "sqlite" else connection.execute)(script)
+        connection.close()
+        return str(path)
+
+    return make
+
+
+def _state(kind, place):
+    """Every byte in the database's folder; for a server, its whole dump."""
+    if kind == "postgres":
+        dump = subprocess.run([_binaries() / "pg_dump", place], check=True, capture_output=True)
+        return [line for line in dump.stdout.splitlines() if b"restrict " not in line]
+    files = Path(place).parent.iterdir()
+    return {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
+
+
+@pytest.fixture(scope="session")
+def _shops(build):
+    return {kind: build(kind, DDL + BROKEN[kind], encoding="SQL_ASCII") for kind in KINDS}
+
+
+@pytest.fixture(params=KINDS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def shop(kind, _shops):
+    """Its path or URL. Every test that uses it also checks that it has not changed."""
+    before = _state(kind, _shops[kind])
+    yield _shops[kind]
+    assert _state(kind, _shops[kind]) == before
+
+
+@pytest.fixture
+def connect():
+    catalogs = []
+
+    def database(place, dialect=None, **limits):
+        catalogs.append(Catalog(Location(place), Limits(**limits), dialect, samples=2))
+        return catalogs[-1].database(None)
+
+    yield database
+    for catalog in catalogs:
+        catalog.close()
+
+
+@pytest.fixture
+def database(shop, connect):
+    return connect(shop)
+
+
+@pytest.fixture
+def shop_ddl(tmp_path):
+    (tmp_path / "shop.sql").write_text(DDL[: DDL.index("INSERT INTO numbers")])
+    return tmp_path / "shop.sql"
