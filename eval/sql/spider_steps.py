@@ -18,8 +18,16 @@ from beamkit.sql.location import Location
 
 LINE = "{correct} of {scored} right ({accuracy:.1f}%), {errors} not run, oracle {oracle_correct}"
 RUNS = {
-    "greedy": {"params": beamkit.BeamParams(beam_width=1, max_tokens=128), "grammar": False, "rerank": "none"},
-    "beam": {"params": beamkit.BeamParams(beam_width=4, max_tokens=128), "grammar": False, "rerank": "none"},
+    "greedy": {
+        "params": beamkit.BeamParams(beam_width=1, max_tokens=128),
+        "grammar": False,
+        "rerank": "none",
+    },
+    "beam": {
+        "params": beamkit.BeamParams(beam_width=4, max_tokens=128),
+        "grammar": False,
+        "rerank": "none",
+    },
     "vote": {"params": beamkit.BeamParams(beam_width=4, max_tokens=128)},
 }
 
@@ -64,7 +72,9 @@ def main() -> None:
         if not (path := arguments.out / f"{run}.jsonl").exists():
             engine = engine or beamkit.load(arguments.model)
             asked = questions(arguments.spider, arguments.offset)
-            results = beamkit.text_to_sql(asked, databases, model=engine, progress=True, **RUNS[run])
+            results = beamkit.text_to_sql(
+                asked, databases, model=engine, progress=True, **RUNS[run]
+            )
             path.write_text("".join(json.dumps(row) + "\n" for row in results))
         scores: dict[str, list] = {}
         with Catalog(Location(databases), Limits(30, 10**6)) as catalog:

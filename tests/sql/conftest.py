@@ -34,7 +34,7 @@ INSERT INTO numbers VALUES {", ".join(f"({n})" for n in range(20_000))};
 """
 # Each database's way to hold bytes that are not UTF-8.
 BROKEN = {
-    "sqlite": "CREATE TABLE broken (cell TEXT); INSERT INTO broken VALUES (CAST(x'6361ff66' AS TEXT))",
+    "sqlite": "CREATE TABLE broken AS SELECT CAST(x'6361ff66' AS TEXT) AS cell",
     "duckdb": r"CREATE TABLE broken (cell BLOB); INSERT INTO broken VALUES ('ca\xFFf'::BLOB)",
     "postgres": r"CREATE TABLE broken (cell TEXT); INSERT INTO broken VALUES (E'ca\xFFf')",
 }

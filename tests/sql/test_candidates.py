@@ -30,7 +30,10 @@ def judged(database, *answers, rerank="vote", counted=False):
         ("SELECT a FROM t\n```", "SELECT a FROM t"),
         ("SELECT a -- it's a; b\nFROM t /* ; */ ORDER\n  BY a", "SELECT a FROM t ORDER BY a"),
         ("-- first\nSELECT 1-/**/-1", "SELECT 1- -1"),
-        ("SELECT 'a  -- ; ```', \"x  y\" FROM t; That's all", "SELECT 'a  -- ; ```', \"x  y\" FROM t"),
+        (
+            "SELECT 'a  -- ; ```', \"x  y\" FROM t; That's all",
+            "SELECT 'a  -- ; ```', \"x  y\" FROM t",
+        ),
         ("SELECT 1; DROP TABLE t", "SELECT 1"),
         ("SELECT 'never closed", "SELECT 'never closed"),
         ("-- nothing", ""),
@@ -124,7 +127,11 @@ def test_without_a_database_sqlglot_agrees_with_one(database, connect, shop_ddl)
 def test_a_ddl_file_gives_the_schema_that_running_it_gives(database, connect, shop_ddl):
     def shape(table):
         columns = [(column.name, column.samples) for column in table.columns]
-        return columns if table.name != "parisian" else len(columns), table.primary_key, table.foreign_keys
+        return (
+            columns if table.name != "parisian" else len(columns),
+            table.primary_key,
+            table.foreign_keys,
+        )
 
     real = {table.name: shape(table) for table in database.schema.tables if table.name != "broken"}
     assert {t.name: shape(t) for t in connect(shop_ddl, database.dialect).schema.tables} == real
@@ -159,7 +166,11 @@ def test_sqlites_own_ddl(tmp_path, connect):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("SELECT 1;\nCREATE TABLE t (a INT,, ;", "line 2"), ("CREATE TABLE 't (a)", "never closed"), ("", "no table")],
+    [
+        ("SELECT 1;\nCREATE TABLE t (a INT,, ;", "line 2"),
+        ("CREATE TABLE 't (a)", "never closed"),
+        ("", "no table"),
+    ],
 )
 def test_bad_ddl(tmp_path, connect, text, message):
     (tmp_path / "x.sql").write_text(text)

@@ -34,7 +34,9 @@ def test_awkward_names_and_comments_run(database):
 
 def test_invalid_utf8_in_a_cell_keeps_its_bytes(database):
     ((cell,),) = database.execute("SELECT cell FROM broken").rows
-    assert (cell if isinstance(cell, bytes) else cell.encode(errors="surrogateescape")) == b"ca\xfff"
+    assert (
+        cell if isinstance(cell, bytes) else cell.encode(errors="surrogateescape")
+    ) == b"ca\xfff"
 
 
 def test_an_endless_join_is_interrupted_and_the_next_query_runs(shop, kind, connect):
@@ -43,8 +45,8 @@ def test_an_endless_join_is_interrupted_and_the_next_query_runs(shop, kind, conn
     assert database.execute("SELECT count(*) FROM customer").rows == ((3,),)
     if kind == "postgres":
         with psycopg.connect(shop) as other:
-            running = "SELECT FROM pg_stat_activity WHERE application_name = 'beamkit' AND state <> 'idle'"
-            assert other.execute(running).fetchall() == []
+            ours = "SELECT DISTINCT state FROM pg_stat_activity WHERE application_name = 'beamkit'"
+            assert other.execute(ours).fetchall() == [("idle",)]
 
 
 def test_a_single_endless_operation_is_ended_too(build, connect):
@@ -131,14 +133,17 @@ def test_other_schemas_composite_keys_and_types(kind, build, connect):
         INSERT INTO sales."Día" VALUES (1, 2, '2025-01-01 00:00+00')"""
     database = connect(build(kind, script))
     assert 'FOREIGN KEY (a, b) REFERENCES sales."Día"(a, b)' in database.schema.render()
-    result = database.execute('SELECT at_, ARRAY[a, b], 1.5, INTERVAL \'1 day\' FROM sales."Día"')
+    result = database.execute("SELECT at_, ARRAY[a, b], 1.5, INTERVAL '1 day' FROM sales.\"Día\"")
     assert result.status == "ok", result.message
     assert result.rows[0][1] == [1, 2]
 
 
 def test_every_name_that_is_left_unquoted_works(kind, shop, connect, database):
     """The reserved words are ours; each database says which words it knows."""
-    lister = {"duckdb": "keyword_name FROM duckdb_keywords()", "postgres": "word FROM pg_get_keywords()"}
+    lister = {
+        "duckdb": "keyword_name FROM duckdb_keywords()",
+        "postgres": "word FROM pg_get_keywords()",
+    }
     known = {*SQLITE.reserved, *DUCKDB.reserved, *POSTGRES.reserved, "match", "regexp", "key"}
     if kind in lister:
         known = {word for (word,) in database.execute(f"SELECT {lister[kind]}").rows}
@@ -160,7 +165,11 @@ def test_a_missing_database_is_named_and_not_created(tmp_path, postgres_server, 
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "empty"), (b"a,b\n", "not a SQLite"), (b"SQLite format 3\0" + b"x" * 999, "Cannot open")],
+    [
+        (b"", "empty"),
+        (b"a,b\n", "not a SQLite"),
+        (b"SQLite format 3\0" + b"x" * 999, "Cannot open"),
+    ],
 )
 def test_a_file_that_is_no_database(tmp_path, connect, content, message):
     (tmp_path / "x.db").write_bytes(content)
@@ -196,7 +205,9 @@ def test_a_password_is_never_shown(text):
     assert "hunter2" not in shown and "shop" in str(location)
 
 
-@pytest.mark.parametrize("text", ["postgresql://me:hun@ter2@/x", "postgresql://me:hun/ter2@/x", "mysql://me:hunter2@/x"])
+@pytest.mark.parametrize(
+    "text", ["postgresql://me:hun@ter2@/x", "postgresql://me:hun/ter2@/x", "mysql://me:hunter2@/x"]
+)
 def test_a_url_that_is_refused_is_not_quoted(text):
     with pytest.raises(UsageError) as caught:
         Location(text)
@@ -209,7 +220,9 @@ def test_a_wrong_password_is_not_in_the_error(postgres_server, connect):
     assert "wr0ng" not in str(caught.value)
 
 
-@pytest.mark.parametrize("bad", [{"timeout": 0}, {"timeout": float("nan")}, {"rows": 1.5}, {"memory": 1}])
+@pytest.mark.parametrize(
+    "bad", [{"timeout": 0}, {"timeout": float("nan")}, {"rows": 1.5}, {"memory": 1}]
+)
 def test_bad_limits(bad):
     with pytest.raises(UsageError):
         Limits(**bad)

@@ -14,6 +14,7 @@ BYTES = LLTokenizer("byte")
 PRICE = '"Unit Price (EUR)"'
 EVERYWHERE = f"""
 SELECT * FROM customer;
+SELECT customer.*, o.* FROM customer JOIN "order" o ON o.customer_id = customer.id
 select distinct City from Customer where name like 'M%' and not id in (1, 2) order by 1 desc limit 2 offset 1
 SELECT {PRICE} * 2 AS twice, "group" FROM "order" ORDER BY twice
 SELECT c.name, SUM(o.{PRICE}) AS spent FROM customer c LEFT JOIN "order" AS o ON o.customer_id = c.id GROUP BY c.name HAVING COUNT(*) > 0
@@ -95,7 +96,12 @@ def test_it_accepts_what_runs(database, kind):
 
 def test_it_refuses_writes_wrong_names_and_wrong_scopes(database, kind):
     root = matcher(database.schema)
-    foreign = [sql for other, own in ONLY.items() for sql in own if "sqlite" in (kind, other) and other != kind]
+    foreign = [
+        sql
+        for other, own in ONLY.items()
+        for sql in own
+        if "sqlite" in (kind, other) and other != kind
+    ]
     assert [sql for sql in REFUSED + foreign if accepts(root, sql)] == []
 
 
@@ -107,9 +113,21 @@ def test_every_function_exists(database, kind):
     dialect = database.dialect
     names = {*dialect.scalars, *dialect.aggregates, *WINDOW_FUNCTIONS}
     if kind == "sqlite":
-        missing = {n for n in names if "no such" in (database.execute(f"SELECT {n}(1)").message or "")}
+        missing = {
+            n for n in names if "no such" in (database.execute(f"SELECT {n}(1)").message or "")
+        }
     else:
-        syntax = {"coalesce", "nullif", "greatest", "least", "trim", "if", "ifnull", "unnest", "date"}
+        syntax = {
+            "coalesce",
+            "nullif",
+            "greatest",
+            "least",
+            "trim",
+            "if",
+            "ifnull",
+            "unnest",
+            "date",
+        }
         syntax |= {"percentile_cont", "percentile_disc"}
         missing = names - syntax - {name for (name,) in database.execute(listing[kind]).rows}
     assert not missing
@@ -146,7 +164,7 @@ def test_random_sentences_parse_and_name_real_tables(database):
 
 @pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
 def test_any_name_can_be_written(dialect):
-    rng, alphabet = random.Random(1), 'aB1 _"\'`/\\.*()[]{}|<>%é表\n'
+    rng, alphabet = random.Random(1), "aB1 _\"'`/\\.*()[]{}|<>%é表\n"
     names = ["".join(rng.choices(alphabet, k=rng.randint(1, 6))) for _ in range(40)]
     names += ["select", "count", "x<+ONE>", "a::bit_or", "%if ONE", "W"]
     schema = Schema(dialect, tuple(Table(name, (Column(name),)) for name in dict.fromkeys(names)))
@@ -162,7 +180,7 @@ def test_postgres_minds_the_case_of_a_name():
         assert not accepts(root, sql)
 
 
-@pytest.mark.parametrize("count", [1, 13, 14, 78])
+@pytest.mark.parametrize("count", [1, 13, 14, 84])
 def test_large_schemas_and_long_queries_stay_within_the_parsers_limits(count):
     rng = random.Random(count)
     pool = [f"shared_{at}" for at in range(150)]
@@ -171,10 +189,12 @@ def test_large_schemas_and_long_queries_stay_within_the_parsers_limits(count):
         for at in range(count)
     ]
     assert grammar_can_hold(Schema(SQLITE, tuple(tables)))
-    assert count < 78 or not grammar_can_hold(Schema(SQLITE, (*tables, *tables[:3])))
+    assert count < 84 or not grammar_can_hold(Schema(SQLITE, (*tables, *tables[:3])))
     root, last = matcher(Schema(SQLITE, tuple(tables))), tables[-1]
     listed = ", ".join(column.name for column in last.columns * 3)
-    joins = "".join(f" JOIN {t.name} AS t{at} ON t{at}.id = a.id" for at, t in enumerate(tables[:15]))
+    joins = "".join(
+        f" JOIN {t.name} AS t{at} ON t{at}.id = a.id" for at, t in enumerate(tables[:15])
+    )
     nested = f"own_0 FROM table_0 WHERE id IN (SELECT {'(' * 5}id{')' * 5} FROM {last.name})"
     for sql in (f"{listed} FROM {last.name}", f"a.id FROM {last.name} a{joins}", nested):
         state = root.deep_copy()

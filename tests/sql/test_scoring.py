@@ -27,7 +27,17 @@ def score(tmp_path):
                 (rows := tmp_path / f"{name}.jsonl").write_text("\n".join(lines))
             files.append(str(rows))
         out = tmp_path / "rows.jsonl"
-        command = ["score", "sql", files[0], "--gold", files[1], "--db", str(db), "--per-row", str(out)]
+        command = [
+            "score",
+            "sql",
+            files[0],
+            "--gold",
+            files[1],
+            "--db",
+            str(db),
+            "--per-row",
+            str(out),
+        ]
         result = CliRunner().invoke(app, [*command, *options])
         assert result.exit_code == status, result.output
         return result.output, status or list(map(json.loads, out.read_text().splitlines()))
@@ -52,8 +62,12 @@ def test_the_three_rules(score, shop):
         ("SELECT '3'", "SELECT 3", "000"),
     ]
     predictions, golds, wanted = map(list, zip(*cases, strict=True))
-    columns = [score(predictions, golds, shop, "--rule", rule)[1] for rule in ("strict", "spider", "bird")]
-    assert ["".join(str(int(r["correct"])) for r in row) for row in zip(*columns, strict=True)] == wanted
+    columns = [
+        score(predictions, golds, shop, "--rule", rule)[1] for rule in ("strict", "spider", "bird")
+    ]
+    assert [
+        "".join(str(int(r["correct"])) for r in row) for row in zip(*columns, strict=True)
+    ] == wanted
 
 
 def test_awkward_predictions_and_unusable_gold(score, shop):
@@ -92,7 +106,9 @@ def test_the_official_rules_forgive_quotes_and_spiders_drops_bad_bytes(score, sh
 @pytest.mark.parametrize("kind", ["sqlite"])
 def test_published_formats_a_missing_database_and_the_oracle(score, shop, tmp_path):
     folder = Path(shop).parent
-    (gold := tmp_path / "dev_gold.sql").write_text(f"{NAMES}\tshop\nSELECT 1\tgone\nSELECT\t2\tshop\n")
+    (gold := tmp_path / "dev_gold.sql").write_text(
+        f"{NAMES}\tshop\nSELECT 1\tgone\nSELECT\t2\tshop\n"
+    )
     (lines := tmp_path / "lines.sql").write_text("SELECT name FROM\tcustomer\nSELECT 1\n\n")
     output, rows = score(lines, gold, folder)
     assert [row["correct"] for row in rows] == [True, None, False]
@@ -103,7 +119,9 @@ def test_published_formats_a_missing_database_and_the_oracle(score, shop, tmp_pa
     (submitted := tmp_path / "predict_dev.json").write_text(json.dumps(entries))
     assert [row["correct"] for row in score(submitted, gold, folder)[1]] == [False, None, True]
 
-    listed = [{"prediction": None, "nbest": [{"text": "x"}, {"text": f"SELECT {n}"}]} for n in (1, 5)]
+    listed = [
+        {"prediction": None, "nbest": [{"text": "x"}, {"text": f"SELECT {n}"}]} for n in (1, 5)
+    ]
     golds = [{"SQL": "SELECT 1", "db_id": "shop", "difficulty": d} for d in ("moderate", "simple")]
     totals = json.loads(score(listed, golds, folder, "--json")[0])
     assert (totals["accuracy"], totals["oracle_accuracy"], totals["error_rate"]) == (0, 50, 100)
@@ -121,7 +139,13 @@ def test_files_that_do_not_match_are_refused(score, shop, shop_ddl, tmp_path):
     assert "no database" in score([NAMES], [NAMES], tmp_path / "gone.db", status=1)[0]
     assert "DDL file" in score([NAMES], [NAMES], shop_ddl, status=1)[0]
     assert "rule must be" in score([NAMES], [NAMES], shop, "--rule", "loose", status=2)[0]
-    command = ["score", "sql", str(tmp_path / "predictions.jsonl"), "--gold", str(tmp_path / "gold.jsonl")]
+    command = [
+        "score",
+        "sql",
+        str(tmp_path / "predictions.jsonl"),
+        "--gold",
+        str(tmp_path / "gold.jsonl"),
+    ]
     assert CliRunner().invoke(app, [*command, "--db", shop, "--per-row", shop]).exit_code
 
 

@@ -47,8 +47,8 @@ def bias(engine):
 def script(engine):
     """Solve a row, answering each search with the next list of texts. Gives searches, outcome."""
 
-    def run(db, *rounds, row=None, params=BeamParams(), **settings):
-        solver = TextToSql(Location(db), **settings).solver(engine.info, params)
+    def run(db, *rounds, row=None, params=None, **settings):
+        solver = TextToSql(Location(db), **settings).solver(engine.info, params or BeamParams())
         solving, searches, results = solver.solve(row or {"text": "Who?"}), [], None
         try:
             for texts in (*rounds, None):
@@ -92,7 +92,9 @@ def test_the_prompt(script, engine, shop_ddl):
     def prompt(**settings):
         row = {"text": "Why {schema}?", "evidence": "Because."}
         (search,), _ = script(shop_ddl, ["SELECT 1"], row=row, **settings)
-        return map(engine.info.tokenizer.decode, (search.prompt, search.prompt[: search.shared_tokens]))
+        return map(
+            engine.info.tokenizer.decode, (search.prompt, search.prompt[: search.shared_tokens])
+        )
 
     whole, shared = prompt(dialect="postgresql")
     assert "PostgreSQL" in shared and "REFERENCES customer(id)" in shared and "'Paris'" in shared
@@ -125,7 +127,10 @@ def test_each_schemas_kv_is_computed_once_and_changes_nothing(engine, bias, tmp_
         for question, evidence in (("Who?", None), ("How many?", "Count."), ("“Où”?", ""))
         for db_id in ("shop", "other")
     ]
-    params, before = BeamParams(prefix=START, token_bias=bias, max_tokens=40), engine.prefixes.computed
+    params, before = (
+        BeamParams(prefix=START, token_bias=bias, max_tokens=40),
+        engine.prefixes.computed,
+    )
     results = beamkit.text_to_sql(rows, tmp_path, model=engine, params=params)
     assert engine.prefixes.computed - before == 2
     solver = TextToSql(Location(tmp_path)).solver(engine.info, params)
@@ -139,7 +144,16 @@ def test_each_schemas_kv_is_computed_once_and_changes_nothing(engine, bias, tmp_
 
 def _invoke(model, bias, *arguments):
     pushes = [f"--token-bias={token}={push}" for token, push in bias.items()]
-    command = ["sql", "--model", model, "--max-tokens=40", "--prefix", START, *pushes, *map(str, arguments)]
+    command = [
+        "sql",
+        "--model",
+        model,
+        "--max-tokens=40",
+        "--prefix",
+        START,
+        *pushes,
+        *map(str, arguments),
+    ]
     return CliRunner().invoke(app, command)
 
 
@@ -188,7 +202,9 @@ def test_a_missing_database_fails_its_own_rows_only(model, bias, tmp_path):
         ("--db a.sqlite --timeout 0", 2, "timeout"),
     ],
 )
-def test_bad_input_is_refused_before_a_model_is_fetched(tmp_path, monkeypatch, options, status, message):
+def test_bad_input_is_refused_before_a_model_is_fetched(
+    tmp_path, monkeypatch, options, status, message
+):
     monkeypatch.chdir(tmp_path)
     for name in ("a.sqlite", "b.sqlite"):
         shutil.copy(SAMPLES / "shop.sqlite", name)
@@ -198,7 +214,10 @@ def test_bad_input_is_refused_before_a_model_is_fetched(tmp_path, monkeypatch, o
     assert Path("a.sqlite").read_bytes() == (SAMPLES / "shop.sqlite").read_bytes()
 
 
-@pytest.mark.parametrize("bad", [{"truncate": True}, {"ignore_eos": True}, {"constraints": beamkit.Constraints(regex="a")}])
+@pytest.mark.parametrize(
+    "bad",
+    [{"truncate": True}, {"ignore_eos": True}, {"constraints": beamkit.Constraints(regex="a")}],
+)
 def test_settings_that_would_be_ignored_are_refused(engine, bad):
     with pytest.raises(UsageError):
         beamkit.text_to_sql("Who?", SAMPLES / "shop.sql", model=engine, params=BeamParams(**bad))
