@@ -91,16 +91,16 @@ class _Translator(Solver):
             spec.n_best,
             spec.beam_width,
             self._glossary,
-            next(
-                (style for style in STYLES if style.format(1) in self._spell(style.format(1))),
-                STYLES[-1],
-            ),
+            next((style for style in STYLES if self._can_read(style.format(1))), STYLES[-1]),
             lru_cache(4096)(self._can_write),
         )
 
     def _spell(self, text: str) -> str:
         tokens = self._info.encode(text, special_tokens=False)
         return str(self._info.tokenizer.decode(tokens, skip_special_tokens=True))
+
+    def _can_read(self, text: str) -> bool:
+        return not any(map(self._alphabet.lacks, text))
 
     def _can_write(self, phrase: str) -> bool:
         try:
@@ -139,8 +139,12 @@ class _Translator(Solver):
         )
         if lacking > sum(map(str.isalpha, blanked(text, spans))):
             yield "untranslated"
-        wanted = Counter(text[span.start : span.end] for span in find_spans(text))
-        if any(best.count(span) < count for span, count in wanted.items()):
+        wanted, found = (
+            Counter(side[span.start : span.end] for span in find_spans(side))
+            for side in (text, best)
+        )
+        # Beside other words, a span that is there may no longer be found as the same span.
+        if any(best.count(span) < wanted[span] for span in wanted - found):
             yield "lost_placeholder"
 
     def solve(self, row: Row) -> Solving:

@@ -18,14 +18,14 @@ class Alphabet:
     """`spell` gives what is left of a text that has been tokenized and decoded."""
 
     def __init__(self, spell: Callable[[str], str]):
-        self.spell = spell
+        self._spell = spell
         self.lacks = lru_cache(2**16)(self._lacks)
 
     def _lacks(self, char: str) -> bool:
         category = unicodedata.category(char)
         if char.isspace() or category in (*_INVISIBLE, "Cc"):
             return False
-        left = self.spell(char).strip()
+        left = self._spell(char).strip()
         # A tokenizer may write … as three dots, but ² as 2 or ™ as TM changes the meaning.
         return not left or (category in ("No", "So") and left != char)
 
