@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -85,7 +85,7 @@ def stress(
 
     plan = load.Stress(**settings)
     with contextlib.ExitStack() as stack:
-        writers = []
+        writers: list[Any] = []
 
         def keep(sample: Sample) -> None:
             try:

@@ -67,6 +67,6 @@ def read(metrics: str, process: psutil.Process | None) -> Reading:
         _metric(metrics, "num_requests_running"),
         _metric(metrics, "num_requests_waiting"),
         _metric(metrics, "kv_cache_usage_perc"),
-        process and _rss(process),
-        process and _gpu_bytes(),
+        _rss(process) if process else None,
+        _gpu_bytes() if process else None,
     )

@@ -11,6 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from beamkit.kernels.attention import beam_attention, biased_scores
 from beamkit.models.decoder import SelfAttention
+from beamkit.models.gathered import Gathered, pays
 from beamkit.models.kv import CellStore, SharedPrefix
 from beamkit.search.tables import upload
 
@@ -54,7 +55,7 @@ class BeamAttention:
         self._position = inputs.position[:, None]
         ends = torch.arange(1, self._cells + 1, device=device)
         self._used = (inputs.visible.any(1) * ends).amax(1)
-        self._biases: dict[tuple[int, int | None], Tensor] = {}
+        self._plans: dict[tuple[int, int | None], Tensor | Gathered] = {}
 
         self._source_bias = _additive(inputs.in_source[:, None, None], self._like)
         self._source_used = inputs.in_source.sum(1)
@@ -73,29 +74,43 @@ class BeamAttention:
     def _collect(self, out: Tensor) -> Tensor:
         return out.unflatten(2, (self._beams, -1))[self._slot, :, self._beam].flatten(1, 2)
 
-    def _bias(self, own: SelfAttention) -> Tensor:
-        """[S, 1 or H, K, L], computed once for all the layers that agree on it."""
-        key = id(own.distance_bias), own.window
-        if key not in self._biases:
-            visible = self._visible
-            if own.window is not None:
-                visible = visible & (self._distance < own.window)[:, None]
-            bias = _additive(visible, self._like)[:, None]
-            if (table := own.distance_bias) is not None:
-                by_head = table[self._distance.clamp(0, len(table) - 1)].transpose(1, 2)
-                bias = bias + by_head[:, :, None]
-            self._biases[key] = bias
-        return self._biases[key]
+    def _seen(self, own: SelfAttention) -> Tensor:
+        """[S, K, L]"""
+        if own.window is None:
+            return self._visible
+        return self._visible & (self._distance < own.window)[:, None]
+
+    def _plan(self, own: SelfAttention, heads: int) -> Tensor | Gathered:
+        """A dense bias [S, 1 or H, K, L], or the pairs to visit. Layers that agree share one."""
+        key, table = (id(own.distance_bias), own.window), own.distance_bias
+        if key in self._plans:
+            return self._plans[key]
+        seen, like = self._seen(own), self._like
+        distance = self._distance.clamp(0, 0 if table is None else len(table) - 1)
+        plan: Tensor | Gathered
+        by_row = seen[self._slot, self._beam]
+        if not self._prefixes and pays(by_row, like, seen.numel(), heads // like.shape[2]):
+            plan = Gathered(by_row, self._slot, heads, like)
+            if table is not None:
+                plan.set_bias(table[distance[plan.slot, plan.cell]])
+        else:
+            plan = _additive(seen, like)[:, None]
+            if table is not None:
+                plan = plan + table[distance].transpose(1, 2)[:, :, None]
+        self._plans[key] = plan
+        return plan
 
     def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         keys, values = self._own[layer][:, : self._slots, :, : self._cells]
         keys[self._slot, :, self._cell] = k
         values[self._slot, :, self._cell] = v
-        q, bias = self._spread(q), self._bias(own)
+        if isinstance(plan := self._plan(own, q.shape[1]), Gathered):
+            return plan.attend(q, self._own[layer])
+        q = self._spread(q)
         if self._prefixes:
-            scores = biased_scores(q, keys, bias)
+            scores = biased_scores(q, keys, plan)
             return self._collect(self._with_prefixes(layer, own, q, scores, values))
-        return self._collect(beam_attention(q, keys, values, bias, self._used))
+        return self._collect(beam_attention(q, keys, values, plan, self._used))
 
     def _with_prefixes(
         self, layer: int, own: SelfAttention, q: Tensor, scores: Tensor, values: Tensor

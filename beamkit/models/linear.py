@@ -51,7 +51,7 @@ class Linear(nn.Module):
         """One projection whose output is those of `parts`, side by side."""
         if len(parts) == 1:
             return Linear(parts[0].weight, parts[0].bias)
-        weight = torch.cat(tuple(part.weight for part in parts))
+        weight = torch.cat([part.weight.detach() for part in parts])
         if all(part.bias is None for part in parts):
             return Linear(weight)
         zeros = weight.new_zeros

@@ -73,8 +73,9 @@ def _with_projections(part: Any, change: Callable[[Linear], nn.Module]) -> Any:
         return [_with_projections(item, change) for item in part]
     if isinstance(part, nn.Module):
         replace_modules(part, Linear, change)
-    elif dataclasses.is_dataclass(part):
-        return type(part)(**{k: _with_projections(v, change) for k, v in vars(part).items()})
+    elif dataclasses.is_dataclass(part) and not isinstance(part, type):
+        fields = {name: _with_projections(value, change) for name, value in vars(part).items()}
+        return dataclasses.replace(part, **fields)
     return part
 
 

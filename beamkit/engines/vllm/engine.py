@@ -100,7 +100,7 @@ class VllmEngine(Engine):
         return Submission(request.id, job, self._lora)
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
-        submissions = (request and self._submission(request) for request in requests)
+        submissions = (self._submission(request) if request else None for request in requests)
         for own, answer in search(self.llm, self.info, submissions, 2 * self._rows):
             if isinstance(answer, RowError) or isinstance(own.job, RowError):
                 yield Result(own.id, [], str(answer))
