@@ -1,6 +1,5 @@
 """Attention over the storage of kv.py: for a step of beams, and for reading prompts."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -43,9 +42,9 @@ class BeamAttention:
         inputs: StepInputs[Tensor],
         own: CellStore,
         source: CellStore,
-        prefixes: Mapping[int, SharedPrefix],
+        prefixes: Mapping[SharedPrefix, Sequence[int]],
     ):
-        """`prefixes` is by slot."""
+        """`prefixes` gives the rows behind each."""
         self._own, self._source = own.layers, source.layers
         self._like = own.layers[0]
         device = self._like.device
@@ -59,10 +58,9 @@ class BeamAttention:
 
         self._source_bias = _additive(inputs.in_source[:, None, None], self._like)
         self._source_used = inputs.in_source.sum(1)
-        sharers = defaultdict(list)
-        for slot, prefix in prefixes.items():
-            sharers[prefix].append(slot)
-        self._prefixes = [(prefix, upload(np.array(s), device)) for prefix, s in sharers.items()]
+        self._prefixes = [
+            (prefix, upload(np.array(rows), device)) for prefix, rows in prefixes.items()
+        ]
 
     def _spread(self, q: Tensor) -> Tensor:
         """[N, H, D] to [S, KV heads, K * H / KV heads, D]."""
@@ -106,42 +104,42 @@ class BeamAttention:
         values[self._slot, :, self._cell] = v
         if isinstance(plan := self._plan(own, q.shape[1]), Gathered):
             return plan.attend(q, self._own[layer])
-        q = self._spread(q)
-        if self._prefixes:
-            scores = biased_scores(q, keys, plan)
-            return self._collect(self._with_prefixes(layer, own, q, scores, values))
-        return self._collect(beam_attention(q, keys, values, plan, self._used))
+        if not self._prefixes:
+            return self._collect(beam_attention(self._spread(q), keys, values, plan, self._used))
+        scores = biased_scores(self._spread(q), keys, plan)
+        weights = scores.softmax(-1)
+        mass = scores.amax(-1, keepdim=True).float() - weights.amax(-1, keepdim=True).float().log()
+        return self._with_prefixes(
+            layer, own, q, self._collect(weights @ values), self._collect(mass)
+        )
 
     def _with_prefixes(
-        self, layer: int, own: SelfAttention, q: Tensor, scores: Tensor, values: Tensor
+        self, layer: int, own: SelfAttention, q: Tensor, out: Tensor, mass: Tensor
     ) -> Tensor:
-        """All the requests behind one prefix meet it in one product; the softmax spans both."""
-        longest = max(prefix.length for prefix, _ in self._prefixes)
-        joint = scores.new_full((*scores.shape[:3], self._cells + longest), -torch.inf)
-        joint[..., : self._cells] = scores
-        for prefix, slots in self._prefixes:
-            shared = _by_head(q[slots], prefix.layers[layer][0].mT)
+        """All the rows behind one prefix meet it in one product.
+
+        A row's own cells join that softmax as one more key, whose score is their log-sum-exp,
+        `mass` [N, H, 1], and whose value is their mixture, `out` [N, H, D].
+        """
+        kv_heads = self._like.shape[2]
+        by_head = (part.unflatten(1, (kv_heads, -1)).transpose(0, 1) for part in (q, out, mass))
+        q, mixed, mass = by_head
+        for prefix, rows in self._prefixes:
+            keys, values = prefix.layers[layer]
+            scores = q[:, rows].flatten(1, 2) @ keys.mT
             if own.window is not None:
-                distance = self._position[slots] - torch.arange(prefix.length, device=q.device)
-                shared = shared.masked_fill((distance >= own.window)[:, None, None], -torch.inf)
-            joint[slots, :, :, self._cells : self._cells + prefix.length] = shared
-        weights = joint.softmax(-1)
-        out = weights[..., : self._cells] @ values
-        for prefix, slots in self._prefixes:
-            part = weights[slots, :, :, self._cells : self._cells + prefix.length]
-            out.index_add_(0, slots, _by_head(part, prefix.layers[layer][1]))
+                position = self._position[self._slot[rows]].repeat_interleave(q.shape[2], 0)
+                distance = position - torch.arange(prefix.length, device=q.device)
+                scores.masked_fill_(distance >= own.window, -torch.inf)
+            weights = torch.cat([scores, mass[:, rows].flatten(1, 2)], 2).softmax(-1).to(q.dtype)
+            rest = weights[..., -1:] * mixed[:, rows].flatten(1, 2)
+            mixed[:, rows] = rest.baddbmm_(weights[..., :-1], values).unflatten(1, (len(rows), -1))
         return out
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor:
         keys, values = self._source[layer][:, : self._slots, :, : self._source_bias.shape[-1]]
         bias, used = self._source_bias, self._source_used
         return self._collect(beam_attention(self._spread(q), keys, values, bias, used))
-
-
-def _by_head(rows: Tensor, matrix: Tensor) -> Tensor:
-    """[R, H, Q, a] times [H, a, b], without a copy of `matrix` for each request."""
-    product = rows.transpose(0, 1).flatten(1, 2) @ matrix
-    return product.unflatten(1, (len(rows), -1)).transpose(0, 1)
 
 
 class Segment(NamedTuple):

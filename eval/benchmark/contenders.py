@@ -1,6 +1,7 @@
 """Each contender loads a model and returns a function that decodes the inputs to token ids."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -17,9 +18,8 @@ def ours(model, tokenizer, inputs, settings, **options):
     pairs = enumerate(zip(inputs.prompts, shared, strict=True))
     requests = [beamkit.Request(index, prompt, params, head) for index, (prompt, head) in pairs]
 
-    def decode(count):
-        engine.prefixes.trim((), 0)  # nothing carries over from one repeat to the next
-        results = sorted(engine.run(requests[:count]), key=lambda result: result.id)
+    def decode():
+        results = sorted(engine.run(requests), key=lambda result: result.id)
         return [result.hypotheses[0].token_ids for result in results]
 
     return decode
@@ -34,8 +34,10 @@ def with_transformers(model, tokenizer, inputs, settings, batch):
     }
     arguments = {names.get(name, name): value for name, value in settings.items()}
 
+    count = len(inputs.prompts)
+
     @torch.inference_mode()
-    def decode(count):
+    def decode():
         order, found = sorted(range(count), key=lambda index: -len(inputs.prompts[index])), {}
         for start in range(0, count, batch):
             part = order[start : start + batch]
@@ -70,19 +72,27 @@ def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dt
         translator = ctranslate2.Translator(str(folder), **setup)
         search["max_decoding_length"] = settings["max_tokens"]
         search["min_decoding_length"] = settings.get("min_tokens", 0)
-        return lambda count: [
+        return lambda: [
             tokenizer.convert_tokens_to_ids(result.hypotheses[0])
-            for result in translator.translate_batch(prompts[:count], **search)
+            for result in translator.translate_batch(prompts, **search)
         ]
 
-    generator = ctranslate2.Generator(str(folder), **setup)
+    generator, count = ctranslate2.Generator(str(folder), **setup), len(prompts)
     search |= {"max_length": settings["max_tokens"], "end_token": settings["eos_token_ids"]}
+    search |= {"include_prompt_in_result": False, "return_end_token": True}
 
-    def decode(count):
-        pending = generator.generate_batch(
-            prompts[:count], include_prompt_in_result=False, return_end_token=True, **search
-        )
-        return [result.sequences_ids[0] for result in pending]
+    def decode():
+        """A schema goes as its static prompt, whose KV it computes once and keeps."""
+        groups, pending = defaultdict(list), {}
+        for index in range(count):
+            groups[tuple(prompts[index][: inputs.shared[index]])].append(index)
+        for head, members in groups.items():
+            rests = [prompts[index][len(head) :] for index in members]
+            started = generator.generate_batch(
+                rests, static_prompt=list(head), asynchronous=True, **search
+            )
+            pending.update(zip(members, started, strict=True))
+        return [pending[index].result().sequences_ids[0] for index in range(count)]
 
     return decode
 

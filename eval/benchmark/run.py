@@ -3,10 +3,11 @@
     python -m eval.benchmark.run DATA [WORKLOAD ...]
 
 DATA holds wmt14/newstest2014.{en,de}, cnndm/articles.jsonl and spider/. Each contender runs in a
-process of its own. Loading, tokenizing and a warm-up on one row are not timed.
+process of its own. Loading and tokenizing are not timed.
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import resource
@@ -32,18 +33,21 @@ def measure(arguments, name, contender, options, repeats):
     settings = dict(workload.settings)
     if "eos_token_ids" in settings:
         settings["eos_token_ids"] = tokenizer.convert_tokens_to_ids(settings["eos_token_ids"])
-    decode = contenders.load(contender, workload.model, tokenizer, inputs, settings, **options)
-    decode(1)
-    seconds, cpu = [], time.process_time()
+    seconds, cpu = [], 0.0
     for _ in range(repeats):
-        started = time.perf_counter()
-        outputs = decode(len(inputs.prompts))
+        # Loaded afresh, so that no cache carries over from one repeat to the next.
+        decode = contenders.load(contender, workload.model, tokenizer, inputs, settings, **options)
+        started, cpu = time.perf_counter(), cpu - time.process_time()
+        outputs = decode()
         seconds.append(round(time.perf_counter() - started, 2))
+        cpu += time.process_time()
+        del decode
+        gc.collect()
     texts = [text.strip() for text in tokenizer.batch_decode(outputs, skip_special_tokens=True)]
     return {
         "options": options,
         "seconds": seconds,
-        "cpu_seconds": (time.process_time() - cpu) / repeats,
+        "cpu_seconds": cpu / repeats,
         "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
         "bleu": inputs.references and sacrebleu.corpus_bleu(texts, [inputs.references]).score,
         "texts": texts,

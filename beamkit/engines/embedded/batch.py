@@ -36,7 +36,7 @@ def _forward(
     own: CellStore,
     source: CellStore,
     inputs: StepInputs[Tensor],
-    prefixes: Mapping[int, SharedPrefix] = MappingProxyType({}),
+    prefixes: Mapping[SharedPrefix, Sequence[int]] = MappingProxyType({}),
 ) -> Tensor:
     attention = BeamAttention(inputs, own, source, prefixes)
     return decoder.logits(inputs.rows[0], inputs.rows[1], attention)
@@ -143,7 +143,12 @@ class RunningBatch:
         if self._entering:
             self._prefill(self._entering, len(inputs.position))
             self._entering = []
-        prefixes = {at: running.prefix for at, running in self.running.items() if running.prefix}
+        prefixes: dict[SharedPrefix, list[int]] = {}
+        for slot, running in self.running.items():
+            if running.prefix:
+                prefixes.setdefault(running.prefix, []).extend(
+                    np.flatnonzero(inputs.rows[2] == slot)
+                )
         # Who shares which prefix changes too often for a graph, and a timer cannot see into one.
         if prefixes or self._timer is not untimed:
             return self._forward(uploaded(inputs, self._device), prefixes)
