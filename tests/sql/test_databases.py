@@ -45,8 +45,8 @@ def test_an_endless_join_is_interrupted_and_the_next_query_runs(shop, kind, conn
     assert database.execute("SELECT count(*) FROM customer").rows == ((3,),)
     if kind == "postgres":
         with psycopg.connect(shop) as other:
-            ours = "SELECT DISTINCT state FROM pg_stat_activity WHERE application_name = 'beamkit'"
-            assert other.execute(ours).fetchall() == [("idle",)]
+            ours = "SELECT state = 'idle' FROM pg_stat_activity WHERE application_name = 'beamkit'"
+            assert set(other.execute(ours)) == {(True,)}
 
 
 def test_a_single_endless_operation_is_ended_too(build, connect):
