@@ -1,6 +1,6 @@
 """The plugin against stock vLLM, in an environment that has vLLM.
 
-python -m eval.benchmark.on_vllm speed | blocks | bart DATA
+python -m eval.benchmark.on_vllm speed | blocks DATA | bart DATA
 """
 
 import argparse
@@ -59,17 +59,20 @@ def speed(arguments):
 
 
 def blocks(arguments):
-    """Peak KV blocks at width 8, with a prompt of 512 tokens and 256 new ones."""
+    """Peak KV blocks at width 8, continuing the first 512 tokens of articles by 256."""
     with real_vllm.engine(MODEL, **SIZES) as engine:
-        prompt = {"prompt_token_ids": engine.info.encode(" ".join(NEWS * 9))[:512]}
-        core, peak = engine.llm.llm_engine, [0]
-        step = core.step
-        core.step = lambda: (step(), peak.append(real_vllm.used_blocks(engine)))[0]
-        engine.llm.beam_search([prompt], BeamSearchParams(8, 256, ignore_eos=True))
-        beams, peak[:] = max(peak), [0]
+        articles = workloads.cnndm(arguments.data, engine.info.tokenizer, 100).prompts
+        prompts = [{"prompt_token_ids": ids[:512]} for ids in articles if len(ids) >= 512]
+        llm, held = engine.llm, []
+        step = llm.llm_engine.step
+        llm.llm_engine.step = lambda: (step(), held.append(real_vllm.used_blocks(engine)))[0]
         samples = SamplingParams(n=8, max_tokens=256, ignore_eos=True)
-        engine.llm.generate([prompt], samples, use_tqdm=False)
-    print(f"Peak blocks: {beams} for 8 beams, {max(peak)} for 8 samples: {beams / max(peak):.2f}")
+        llm.generate(prompts[:1], samples, use_tqdm=False)
+        print(f"8 samples hold {(sampled := max(held))} blocks")
+        for prompt in prompts[: arguments.repeats]:
+            held.clear()
+            llm.beam_search([prompt], BeamSearchParams(8, 256, ignore_eos=True))
+            print(f"8 beams hold {max(held)}: {max(held) / sampled:.2f}", flush=True)
 
 
 def bart(arguments):
