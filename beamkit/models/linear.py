@@ -55,7 +55,9 @@ class Linear(nn.Module):
         if all(part.bias is None for part in parts):
             return Linear(weight)
         zeros = weight.new_zeros
-        biases = [zeros(part.out_features) if part.bias is None else part.bias for part in parts]
+        biases: list[Tensor] = [
+            zeros(part.out_features) if part.bias is None else part.bias for part in parts
+        ]
         return Linear(weight, torch.cat(biases))
 
     def dense(self) -> Tensor:

@@ -85,7 +85,7 @@ class _Pool:
     def solve(self, rows: Iterable[Pending]) -> Iterator[Event]:
         stream, closed, stocked, out = iter(rows), False, 0, 0
         while True:
-            batches = []
+            batches: list[Any] = []
             while not closed and stocked + len(batches) < self._share.workers:
                 batch = list(itertools.islice(stream, self._batch_rows))
                 closed, out = len(batch) < self._batch_rows, out + len(batch)

@@ -242,7 +242,8 @@ def _detour(text: str) -> str:
 
 
 def grammar_can_hold(schema: Schema) -> bool:
-    names = (one.name for table in schema.tables for one in (table, *table.columns))
+    names = [table.name for table in schema.tables]
+    names += [column.name for table in schema.tables for column in table.columns]
     return sum(len(name.encode()) for name in names) <= _MOST_CHARACTERS
 
 

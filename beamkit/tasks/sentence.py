@@ -45,7 +45,8 @@ def _substituted(
 ) -> tuple[str, list[Span]]:
     """The text with its terms translated already. Those that are `hidden` become spans."""
     out, moved, at = "", [], 0
-    for item in sorted([*spans, *terms], key=lambda item: item.start):
+    items: list[Span | Term] = [*spans, *terms]
+    for item in sorted(items, key=lambda item: item.start):
         out += text[at : item.start]
         piece = item.target if isinstance(item, Term) else text[item.start : item.end]
         if isinstance(item, Span) or hidden(piece):

@@ -36,7 +36,7 @@ def test_the_largest_inputs_and_weights_do_not_overflow():
 
 def test_screening_makes_the_best_logits_exact(parts):
     x, weight, bias = parts
-    found, exact = ScreenedHead(Linear(weight, bias), 16)(x).topk(4), (x @ weight.T + bias).topk(4)
+    found, exact = ScreenedHead(Linear(weight, bias), 12)(x).topk(4), (x @ weight.T + bias).topk(4)
     assert torch.equal(found.indices, exact.indices)
     assert torch.allclose(found.values, exact.values, atol=1e-4)
 
