@@ -4,8 +4,9 @@
 
 A search under the grammar writes other queries than one without, so two runs' times would not
 compare. Instead, all that the grammar causes is timed within one run: building and compiling it,
-advancing its states, computing its masks and applying them. The schemas' KV is computed before
-the clock starts, which makes the share larger than in a job.
+advancing its states, computing its masks and applying them. The share is an upper bound: masks
+are applied along with the log-softmax, which is counted too, and the schemas' KV is computed
+before the clock starts.
 """
 
 import argparse
@@ -18,8 +19,15 @@ from pathlib import Path
 import beamkit
 from beamkit.constraints.guide import GuideCompiler
 from beamkit.search.guides import GuideRules
+from beamkit.search.scoring import Scoring
 from beamkit.tasks import sql
 
+PARTS = (
+    (sql, "query_grammar"),
+    (GuideCompiler, "compile"),
+    (GuideRules, "consult"),
+    (Scoring, "__call__"),
+)
 SPENT, CALLS = Counter(), Counter()
 
 
@@ -56,14 +64,14 @@ def main() -> None:
     firsts = {row["db_id"]: row for row in rows}.values()
     ask(firsts, grammar=False, params=beamkit.BeamParams(beam_width=1, max_tokens=1))
 
-    for owner, name in ((sql, "query_grammar"), (GuideCompiler, "compile"), (GuideRules, "apply")):
+    for owner, name in PARTS:
         timed(owner, name, clock)
     started = clock()
     ask(rows, params=beamkit.BeamParams(beam_width=4, max_tokens=96))
     total, grammar = clock() - started, SPENT.total()
     parts = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in SPENT.items())
-    print(f"{len(rows)} questions, {CALLS['apply']} steps, {total:.1f} s: {parts}")
-    print(f"The grammar adds {grammar / (total - grammar):.1%}.")
+    print(f"{len(rows)} questions, {CALLS['consult']} steps, {total:.1f} s: {parts}")
+    print(f"The grammar adds at most {grammar / (total - grammar):.1%}.")
 
 
 if __name__ == "__main__":
