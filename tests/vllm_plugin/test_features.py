@@ -1,7 +1,9 @@
 """Constraints, strategies, LoRA, tensor parallelism and `LLM.beam_search` on real vLLM."""
 
+import contextlib
 import inspect
 import json
+import sqlite3
 
 import pytest
 from vllm import LLM
@@ -45,6 +47,19 @@ def test_a_long_catalogue_goes_to_the_worker_once_and_is_dropped_after(engine, c
     expected = beamkit.load(chat_model[0], "embedded").beam_search(PROMPTS, params)
     assert_same_results(engine.beam_search(PROMPTS, params), expected)
     assert not real_vllm.worker(engine).beams.catalogues
+
+
+def test_text_to_sql_has_the_embedded_engines_candidates(engine, chat_model, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.sqlite")) as database:
+        database.executescript("CREATE TABLE t (a INTEGER); INSERT INTO t VALUES (1);")
+    (end,) = engine.info.encode(";")
+    params = BeamParams(beam_width=2, max_tokens=24, prefix="SELECT a FROM t", token_bias={end: 9})
+    ours, theirs = (
+        beamkit.text_to_sql(["Which a?"], tmp_path / "a.sqlite", model=own, params=params)[0]
+        for own in (engine, beamkit.load(chat_model[0], "embedded"))
+    )
+    assert ours["prediction"].startswith("SELECT a FROM t")
+    assert [one["text"] for one in ours["nbest"]] == [one["text"] for one in theirs["nbest"]]
 
 
 def test_blocks_that_no_beam_refers_to_return_while_the_group_runs(engine):
