@@ -26,6 +26,7 @@ from tests.support.commands import (
     read_jsonl,
     write_lines,
 )
+from tests.support.tokenizers import byte_level
 
 
 @pytest.fixture(autouse=True)
@@ -98,7 +99,8 @@ class TestOnARunningCluster:
             db.executescript("CREATE TABLE pet (name TEXT); INSERT INTO pet VALUES ('Rex');")
         write_lines("a.txt", ["How many pets?", "Name the pets."])
         command = ("sql", "a.txt", "--db", "a.sqlite", "--model", chat_model[0], "--max-tokens", 24)
-        command += ("--prefix", "SELECT name FROM pet")
+        (end,) = byte_level().encode(";")  # a random model would never end the query
+        command += ("--prefix", "SELECT name FROM pet", "--token-bias", f"{end}=9")
         beamkit(*command, "-o", "one.jsonl")
         beamkit(*command, "-o", "two.jsonl", "--workers", 1)
         assert_same_rows(read_jsonl("two.jsonl"), read_jsonl("one.jsonl"))
