@@ -66,7 +66,7 @@ def _ctranslate2(*batches: int) -> list[dict]:
         {"batch": batch, "workers": workers, "mkl": mkl}
         for batch in batches
         for workers in (2, 1)
-        for mkl in (True, False)
+        for mkl in (False, True)
     ]
 
 
@@ -80,7 +80,7 @@ WORKLOADS = {
         {
             "beamkit": [{}],
             "transformers": [{"batch": size} for size in (16, 8, 32)],
-            "ctranslate2": _ctranslate2(16, 32, 8),
+            "ctranslate2": _ctranslate2(32, 16, 64),
         },
     ),
     "t5-int8": Workload(
@@ -91,7 +91,7 @@ WORKLOADS = {
         {
             "beamkit-int8": [{}],
             "beamkit": [{}],
-            "ctranslate2-int8": _ctranslate2(16, 32, 8),
+            "ctranslate2-int8": _ctranslate2(32, 16, 64),
         },
     ),
     "bart": Workload(

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -216,3 +217,35 @@ def test_a_graph_that_replays_wrongly_is_not_used(chat_model, monkeypatch):
     monkeypatch.setattr(graphs, "recorder_for", lambda device: lambda work: lambda: -work())
     with pytest.warns(UserWarning, match="CUDA graphs are off"):
         assert_parity(beamkit.load(chat_model[0]), chat_model[1], random_cases(chat_model[1], 4, 6))
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("family", ["t5", "llama"])
+def test_two_lanes_equal_transformers_and_repeat_exactly(
+    family, tmp_path, two_threads, monkeypatch
+):
+    model, threads, step = tiny_model(family, tmp_path), set(), RunningBatch.step
+
+    def watched(batch):
+        threads.add((threading.current_thread().name, torch.get_num_threads()))
+        return step(batch)
+
+    monkeypatch.setattr(RunningBatch, "step", watched)
+    engine, cases = beamkit.load(tmp_path, device="cpu", max_rows=6), random_cases(model, 9, 26)
+    results = assert_parity(engine, model, cases)
+    assert threads == {("beamkit-lane_0", 1), ("beamkit-lane_1", 1), ("MainThread", 2)}
+    assert engine.beam_search(*zip(*cases, strict=True)) == results
+
+
+def test_a_lanes_failure_is_raised(chat_model, two_threads, monkeypatch):
+    monkeypatch.setattr(Decoder, "logits", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        beamkit.load(chat_model[0], device="cpu", max_rows=3).beam_search([[5]] * 12, SHORT)

@@ -1,7 +1,7 @@
 """Which requests enter the batch next, and whether they fit."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from beamkit.engines.options import format_bytes
@@ -97,24 +97,25 @@ class Queue:
         self._info, self._budget, self._window = info, budget, window
         self._stream: Iterator[Request | None] | None = iter(requests)
         self.tickets: deque[Ticket] = deque()
+        self.paused = False  # the last read ended because no request was waiting
 
     def __bool__(self) -> bool:
         return bool(self.tickets) or self._stream is not None
 
-    def read(self) -> Generator[Result, None, bool]:
-        """Read a window, yielding the requests that cannot run. Returns whether it was filled."""
-        tickets, filled = [], False
+    def read(self) -> Iterator[Result]:
+        """Read a window, yielding the requests that cannot run."""
+        tickets = []
         for count, request in enumerate(self._stream or (), 1):
             if request is None:
+                self.paused = True
                 break
             try:
                 tickets.append(_fitting(ticket_for(self._info, request), self._budget))
             except BeamkitError as error:
                 yield Result(request.id, [], str(error))
-            if filled := count == self._window:
+            if count == self._window:
                 break
         else:
             self._stream = None
         tickets.sort(key=lambda t: (t.shared, -t.spec.beam_width, -len(t.source) - len(t.prompt)))
         self.tickets += tickets
-        return filled

@@ -47,7 +47,7 @@ def default_budget(device: torch.device) -> int:
 
 def default_rows(device: torch.device) -> int:
     """Past these, a step gains no more from its matrix products and loses more to padding."""
-    return 128 if device.type == "cpu" else 2048
+    return 96 if device.type == "cpu" else 2048
 
 
 def is_out_of_memory(error: BaseException) -> bool:

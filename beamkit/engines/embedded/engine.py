@@ -1,12 +1,14 @@
 """Continuous batching: a request that finishes leaves at once, and the next takes its place."""
 
 import dataclasses
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
 from beamkit.engines.base import Engine, EngineSetup, hypothesis
+from beamkit.engines.embedded import lanes
 from beamkit.engines.embedded.admission import Budget, Queue, Ticket
 from beamkit.engines.embedded.batch import Running, RunningBatch
 from beamkit.engines.embedded.device import (
@@ -45,6 +47,7 @@ class EmbeddedEngine(Engine):
         super().__init__(info, setup)
         self._decoder, self.device, self._dtype = decoder, device, dtype
         self.prefixes = PrefixCache(decoder, device, dtype)
+        self._lanes = lanes.Lanes()
         cell = len(decoder.blocks) * 2 * decoder.kv_heads * decoder.head_size
         self.budget = Budget(
             bytes=options.memory_budget or default_budget(device),
@@ -66,10 +69,26 @@ class EmbeddedEngine(Engine):
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
         queue = Queue(self.info, requests, self.budget, self.budget.rows * _WINDOW_PER_ROW)
+        while queue and self.device.type == "cpu":
+            yield from queue.read()
+            if queue.paused or not lanes.pay(queue.tickets, self.budget):
+                break
+            self.prefixes.trim((), 0)
+            yield from self._lanes.run(self._lane, list(queue.tickets))
+            queue.tickets.clear()
+        yield from self._loop(queue, 1, threading.Event())
+
+    def _lane(self, tickets: Sequence[Ticket], stop: threading.Event) -> Iterator[Result]:
+        queue = Queue(self.info, (), self.budget, 0)
+        queue.tickets += tickets
+        return self._loop(queue, lanes.LANES, stop)
+
+    def _loop(self, queue: Queue, sharers: int, stop: threading.Event) -> Iterator[Result]:
+        """`sharers` is how many such loops divide the memory budget."""
         batch, has_room = self.new_batch(upcoming=queue.tickets), True
-        while queue or batch.running:
+        while (queue or batch.running) and not stop.is_set():
             if has_room:
-                yield from self._fill(batch, queue)
+                yield from self._fill(batch, queue, sharers)
             try:
                 finished = batch.step() if batch.running else []
             except (RuntimeError, MemoryError) as error:
@@ -88,16 +107,18 @@ class EmbeddedEngine(Engine):
         decoder = dataclasses.replace(self._decoder, timer=timer)
         return RunningBatch(self.info, decoder, self.prefixes, self.device, self._dtype, upcoming)
 
-    def _fill(self, batch: RunningBatch, queue: Queue) -> Iterator[Result]:
-        budget, load, more = self.budget, batch.load(), True
-        while queue.tickets or more:
+    def _fill(self, batch: RunningBatch, queue: Queue, sharers: int) -> Iterator[Result]:
+        budget = dataclasses.replace(self.budget, bytes=self.budget.bytes // sharers)
+        load = batch.load()
+        while queue.tickets or (queue and not queue.paused):
             if not queue.tickets:
-                more = yield from queue.read()
+                yield from queue.read()
             elif budget.admits(fuller := load.plus(queue.tickets[0], batch.next_slot)):
                 batch.add(queue.tickets.popleft())
                 load = fuller
             else:
                 break
+        queue.paused = False
         spare = min(budget.bytes - budget.needs(load), budget.bytes // 4)
         self.prefixes.trim(load.shared, spare // budget.cell_bytes)
 
