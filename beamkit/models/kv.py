@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.models.decoder import Decoder
+from beamkit.models.memory import zeros_like_shape
 from beamkit.search.tables import grown
 
 _CELL_STEP = 32
@@ -44,7 +45,7 @@ class CellStore:
         rows, columns = slice(min(slots, have_slots)), slice(min(cells, have_cells))
         for layer, old in enumerate(self.layers):
             # Zeros: attention multiplies a hidden cell by 0, which would not hide a NaN.
-            new = old.new_zeros(2, slots, heads, with_slack(cells), size)
+            new = zeros_like_shape(old, 2, slots, heads, with_slack(cells), size)
             new[:, rows, :, columns] = old[:, rows, :, columns]
             self.layers[layer] = new
 

@@ -9,6 +9,8 @@ import transformers
 
 import beamkit
 
+# Read once: CTranslate2 shares OpenMP with torch, and changes the count.
+CORES = torch.get_num_threads()
 CONVERTED = Path(__file__).parents[2] / "out" / "ctranslate2"
 
 
@@ -58,9 +60,8 @@ def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dt
     if not (folder / "model.bin").exists():
         converter = ctranslate2.converters.TransformersConverter(model)
         converter.convert(str(folder), quantization="float32", force=True)
-    cores = torch.get_num_threads()
-    workers = min(workers, cores)
-    setup = {"compute_type": dtype, "inter_threads": workers, "intra_threads": cores // workers}
+    workers = min(workers, CORES)
+    setup = {"compute_type": dtype, "inter_threads": workers, "intra_threads": CORES // workers}
     prompts = [tokenizer.convert_ids_to_tokens(prompt) for prompt in inputs.prompts]
     search = {
         "beam_size": settings["beam_width"],

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 import torch
 
 from beamkit.engines.embedded.admission import Budget, Load, Ticket
+from beamkit.models.memory import return_free_memory
 from beamkit.types import Result
 
 LANES = 2
@@ -52,6 +53,7 @@ class Lanes:
             finally:
                 results.put(None)
 
+        return_free_memory()
         running = [self._threads.submit(work, tickets[first::LANES]) for first in range(LANES)]
         try:
             for _ in running:
