@@ -1,6 +1,6 @@
 """Peak memory of `beamkit translate` on the t5 workload, at several numbers of rows.
 
-    python -m eval.benchmark.memory DATA 200 2000
+python -m eval.benchmark.memory DATA 200 2000
 """
 
 import os
