@@ -88,9 +88,8 @@ class BeamAttention:
         plan: Tensor | Gathered
         by_row = seen[self._slot, self._beam]
         if not self._prefixes and pays(by_row, like, seen.numel(), heads // like.shape[2]):
-            plan = Gathered(by_row, self._slot, heads, like)
-            if table is not None:
-                plan.set_bias(table[distance[plan.slot, plan.cell]])
+            bias = None if table is None else lambda slot, cell: table[distance[slot, cell]]
+            plan = Gathered(by_row, self._slot, heads, like, bias)
         else:
             plan = _additive(seen, like)[:, None]
             if table is not None:

@@ -5,6 +5,7 @@ lengths differ or the beam is wide, nearly all of that is masked out again.
 """
 
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -24,26 +25,33 @@ def pays(visible: Tensor, like: Tensor, dense_cells: int, heads_per_key: int) ->
 class Gathered:
     """The pairs of a query and a cell, by head and then by row. All layers of a step share them."""
 
-    def __init__(self, visible: Tensor, slot: Tensor, heads: int, store: Tensor):
-        """`visible` [N, L], `slot` [N], and a layer's `store` [2, S, KV heads, cells, D]."""
-        row, self.cell = visible.nonzero().unbind(1)
-        self.slot, counts = slot[row], visible.sum(1)
+    def __init__(
+        self,
+        visible: Tensor,
+        slot: Tensor,
+        heads: int,
+        store: Tensor,
+        bias: Callable[[Tensor, Tensor], Tensor] | None,
+    ):
+        """`visible` [N, L], `slot` [N], and a layer's `store` [2, S, KV heads, cells, D].
+
+        `bias` gives what is added to the scores, [pairs, H], from each pair's slot and cell.
+        """
+        row, cell = visible.nonzero().unbind(1)
+        owner, counts = slot[row], visible.sum(1)
         _, _, kv_heads, cells, _ = store.shape
         kv_head = torch.arange(heads)[:, None] // (heads // kv_heads)
-        self._stored = ((self.slot * kv_heads + kv_head) * cells + self.cell).flatten()
+        self._stored = ((owner * kv_heads + kv_head) * cells + cell).flatten()
         self._starts = pad(counts.repeat(heads).cumsum(0), (1, 0))
         # For the softmax, each row's scores are laid out side by side.
         longest = int(counts.max())
         self._place = row * longest + torch.arange(len(row)) - self._starts[row]
         self._laid_out = store.new_full((heads, len(slot), longest), -torch.inf)
-        self._size = heads * len(slot), store[0, ..., 0].numel()
-        self.set_bias(store.new_zeros(len(row), heads))
-
-    def set_bias(self, bias: Tensor) -> None:
-        """`bias` [pairs, H] is added to the scores."""
+        size = heads * len(slot), store[0, ..., 0].numel()
+        added = store.new_zeros(len(row), heads) if bias is None else bias(owner, cell)
         with warnings.catch_warnings(action="ignore"):  # torch calls the format a beta
             self._pairs = torch.sparse_csr_tensor(
-                self._starts, self._stored, bias.T.flatten(), self._size, check_invariants=False
+                self._starts, self._stored, added.T.flatten(), size, check_invariants=False
             )
 
     def attend(self, q: Tensor, store: Tensor) -> Tensor:

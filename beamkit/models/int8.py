@@ -6,12 +6,12 @@ from torch.nn import functional
 
 from beamkit.errors import UnsupportedError
 from beamkit.models.linear import Linear, row_bucket
+from beamkit.search.candidates import best_candidates
 
 _ZERO = 128  # oneDNN's fast product takes unsigned inputs, so they are shifted by this
 # Without VNNI two products are added in 16 bits, which 8-bit weights could overflow. They have 7
 # on every CPU, so that results do not depend on its instruction set.
 _LARGEST_WEIGHT = 63
-_CHUNK = 64
 
 
 def check_available(device: torch.device) -> None:
@@ -56,18 +56,6 @@ class Int8Linear(nn.Module):
         return out.view(*x.shape[:-1], -1)
 
 
-def _largest(logits: Tensor, count: int) -> Tensor:
-    """[N, count] tokens. They lie in the `count` best chunks, or after the last whole one."""
-    (rows, vocab), chunks = logits.shape, logits.shape[1] // _CHUNK
-    if chunks <= count:
-        return logits.topk(count, sorted=False).indices
-    maxima = logits[:, : chunks * _CHUNK].unflatten(1, (chunks, _CHUNK)).amax(2)
-    starts = maxima.topk(count, sorted=False).indices * _CHUNK
-    inside = (starts[:, :, None] + torch.arange(_CHUNK)).flatten(1)
-    tokens = torch.cat([inside, torch.arange(chunks * _CHUNK, vocab).expand(rows, -1)], 1)
-    return tokens.gather(1, logits.gather(1, tokens).topk(count, sorted=False).indices)
-
-
 class ScreenedHead(nn.Module):
     """The output projection in int8, with each row's `count` best tokens done again exactly."""
 
@@ -78,6 +66,7 @@ class ScreenedHead(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         logits = self._rough(x)
-        best = _largest(logits, self._count)
+        alone = torch.arange(len(x))[:, None]  # each row as a request of one beam
+        best = best_candidates(logits, alone, x.new_zeros(len(x), 1), self._count).token
         exact = torch.bmm(functional.embedding(best, self._weight), x[:, :, None])[:, :, 0]
         return logits.scatter_(1, best, exact if self._bias is None else exact + self._bias[best])
