@@ -54,6 +54,21 @@ def test_an_unsupported_feature_is_refused_by_name(chat_model, arguments, messag
         checks.check_engine(config)
 
 
+@pytest.mark.parametrize(
+    ("options", "argument", "origin"),
+    [
+        ({"dtype": "float32"}, {"dtype": "bfloat16"}, "--dtype"),
+        ({"max_rows": 8}, {"max_num_seqs": 16}, "--max-rows"),
+        ({"memory_budget": "64MB"}, {"kv_cache_memory_bytes": 2**27}, "--memory-budget"),
+        ({}, {"scheduler_cls": "mine.Scheduler"}, "beamkit's plugin"),
+        ({}, {"worker_cls": "auto"}, "beamkit's plugin"),
+    ],
+)
+def test_an_argument_that_contradicts_an_option_is_refused(chat_model, options, argument, origin):
+    with pytest.raises(UsageError, match=f"{next(iter(argument))}=.* contradicts {origin}"):
+        beamkit.load(chat_model[0], "vllm", vllm_args=argument, **options)
+
+
 def test_pool_sizes_can_be_set_and_bound_the_groups_that_run(chat_model):
     sizes = beamkit.vllm_engine_args(state_slots=2, state_width=2, transition_slots=1)
     params = beamkit.BeamParams(beam_width=3, n_best=3, max_tokens=5)

@@ -11,7 +11,7 @@ from vllm.platforms import current_platform
 from beamkit.engines.base import Engine, EngineSetup, hypothesis
 from beamkit.engines.options import EngineOptions
 from beamkit.engines.vllm.client import Submission, search
-from beamkit.engines.vllm.setup import CPU_DEFAULTS, ENCODER_DECODERS, engine_args
+from beamkit.engines.vllm.setup import CPU_DEFAULTS, ENCODER_DECODERS, chosen_arguments
 from beamkit.errors import BeamkitError, ModelError, RowError, UnsupportedError, first_line
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import Job, resolve
@@ -35,15 +35,8 @@ def _llm_arguments(info: ModelInfo, options: EngineOptions) -> dict[str, Any]:
         config = lora_config(options.lora)
         rank = max([config.r, *config.rank_pattern.values()])
         fitting = min((size for size in _LORA_RANKS if size >= rank), default=rank)
-        arguments |= {"enable_lora": True, "max_lora_rank": fitting}
-    given = {
-        "dtype": options.dtype,
-        "revision": options.revision,
-        "max_num_seqs": options.max_rows,
-        "kv_cache_memory_bytes": options.memory_budget,
-    }
-    arguments |= {name: value for name, value in given.items() if value is not None}
-    return arguments | dict(options.vllm_args) | engine_args()
+        arguments["max_lora_rank"] = fitting
+    return arguments | chosen_arguments(options)
 
 
 class VllmEngine(Engine):

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from beamkit.engines.options import EngineOptions
 from beamkit.errors import UsageError
 
 SCHEDULER = "beamkit.vllm_plugin.scheduler.make_scheduler"
@@ -45,6 +46,25 @@ def engine_args(sizes: PoolSizes = PoolSizes()) -> dict[str, Any]:
     if given := {name: value for name, value in asdict(sizes).items() if value is not None}:
         args["additional_config"] = {"beamkit": given}
     return args
+
+
+def chosen_arguments(options: EngineOptions) -> dict[str, Any]:
+    """What the options ask of `vllm.LLM`. Two that disagree are refused: one would be ignored."""
+    own = {name: ("beamkit's plugin", value) for name, value in engine_args().items()} | {
+        "dtype": ("--dtype", options.dtype),
+        "revision": ("--revision", options.revision),
+        "max_num_seqs": ("--max-rows", options.max_rows),
+        "kv_cache_memory_bytes": ("--memory-budget", options.memory_budget),
+        "enable_lora": ("--lora", options.lora and True),
+    }
+    chosen = dict(options.vllm_args)
+    for name, (origin, value) in own.items():
+        if value is not None and chosen.setdefault(name, value) != value:
+            raise UsageError(
+                f"The vLLM argument {name}={chosen[name]!r} contradicts {origin}, which sets it to "
+                f"{value!r}. Leave the argument out."
+            )
+    return chosen
 
 
 def uses_plugin(vllm_config: Any) -> bool:
