@@ -29,7 +29,7 @@ test-core: .venv/.dev
 # The CPU build, with Model Runner V1; and the kernels, for which this environment has Triton.
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/python -m pytest -q tests/vllm_plugin
-	TRITON_INTERPRET=1 .venv-vllm/bin/python -m pytest -q tests/kernels
+	TRITON_INTERPRET=1 .venv-vllm/bin/python -m pytest -q tests/kernels/test_triton.py
 
 # The official wheel, with V2 and async scheduling.
 test-vllm-v2: .venv-vllm/official/$(OFFICIAL_VLLM)

@@ -10,7 +10,15 @@ transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 # These run in environments of their own: see the Makefile.
-collect_ignore = [] if importlib.util.find_spec("vllm") else ["vllm_plugin", "kernels"]
+collect_ignore = (
+    [] if importlib.util.find_spec("vllm") else ["vllm_plugin", "kernels/test_triton.py"]
+)
+
+
+@pytest.fixture(params=["auto", "off"])
+def with_and_without_kernels(request, monkeypatch):
+    """Without them a CPU runs the torch code that other devices do."""
+    monkeypatch.setenv("BEAMKIT_KERNELS", request.param)
 
 
 @pytest.fixture(scope="session")

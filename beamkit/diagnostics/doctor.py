@@ -16,10 +16,10 @@ from beamkit.engines.embedded.device import pick_device
 from beamkit.engines.loader import load
 from beamkit.engines.options import format_bytes
 from beamkit.errors import BeamkitError, first_line
-from beamkit.kernels.registry import KERNELS
+from beamkit.kernels.registry import kernels_for
 from beamkit.types import VERSION
 
-_PACKAGES = ("torch", "transformers", "datasets", "llguidance", "vllm", "triton", "ray")
+_PACKAGES = ("torch", "transformers", "datasets", "llguidance", "numba", "vllm", "triton", "ray")
 # Small, so that the check can run beside a server that holds most of the GPU.
 _VLLM_ARGS = {
     "kv_cache_memory_bytes": 2**26,
@@ -63,10 +63,9 @@ def _kernels(name: str | None) -> Iterator[Finding]:
         device = pick_device(name)
     except BeamkitError:  # the engines' findings say so
         return
-    for kernel in KERNELS if device.type == "cuda" else ():
+    for kernel in kernels_for(device):
         try:
-            with torch.cuda.device(device):
-                kernel.check(device)
+            kernel.check(device)
             yield Finding("kernel", kernel.name, f"equals its reference on {device}")
         except Exception as error:
             yield Finding("kernel", kernel.name, first_line(error), "failed")

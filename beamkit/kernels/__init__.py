@@ -1,1 +1,1 @@
-"""Functions with a Triton kernel: `x.py` has the torch reference, and `x_triton.py` the kernel."""
+"""Functions with a faster form: `x.py` is the torch reference of `triton/x.py` and `cpu/x.py`."""

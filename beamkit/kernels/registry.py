@@ -2,10 +2,23 @@
 
 from typing import Any
 
+import torch
+
 from beamkit.kernels.attention import beam_attention
 from beamkit.kernels.blocks import copy_blocks
 from beamkit.kernels.gate import Kernel
+from beamkit.kernels.gathered import gathered_attention
+from beamkit.kernels.int8 import int8_product
+from beamkit.kernels.matmul import panel_product
 from beamkit.kernels.ngrams import block_ngrams
+from beamkit.kernels.norm import rms_norm
 from beamkit.kernels.top_tokens import top_tokens
 
-KERNELS: tuple[Kernel[..., Any], ...] = (top_tokens, block_ngrams, beam_attention, copy_blocks)
+KERNELS: tuple[Kernel[..., Any], ...] = (
+    *(top_tokens, block_ngrams, beam_attention, copy_blocks),
+    *(panel_product, int8_product, gathered_attention, rms_norm),
+)
+
+
+def kernels_for(device: torch.device) -> list[Kernel[..., Any]]:
+    return [kernel for kernel in KERNELS if kernel.exists_for(device)]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from beamkit.kernels.gate import Kernel, float_types
 
-# The kernel finds its tokens one after another. Past this many, torch's sort is the better way.
+# The kernels rank their tokens one by one. Past this many, torch's top-k is the better way.
 MOST_TOKENS = 64
 
 
@@ -16,6 +16,15 @@ class TopTokens(NamedTuple):
     logprob: Tensor  # [N, C] float32, best first; -inf where no token is left
     token: Tensor  # [N, C]; among equals the lower comes first; 0 where no token is left
     broken: Tensor  # [N]: the logits are no distribution
+
+    @staticmethod
+    def empty(logits: Tensor, count: int) -> "TopTokens":
+        shape = len(logits), min(count, logits.shape[1])
+        return TopTokens(
+            logits.new_empty(shape, dtype=torch.float32),
+            logits.new_empty(shape, dtype=torch.int64),
+            logits.new_empty(len(logits), dtype=torch.bool),
+        )
 
 
 def _top_tokens(
@@ -57,4 +66,4 @@ def _examples(device: torch.device) -> Iterator[tuple[Any, ...]]:
         yield logits.to(device, dtype), heat, None, renormalize, None, 3
 
 
-top_tokens = Kernel(_top_tokens, _examples)
+top_tokens = Kernel(_top_tokens, _examples, ("triton", "cpu"))

@@ -1,6 +1,6 @@
 """Attention over the storage of kv.py: for a step of beams, and for reading prompts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,7 +10,6 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from beamkit.kernels.attention import beam_attention, biased_scores
 from beamkit.models.decoder import SelfAttention
-from beamkit.models.gathered import Gathered, pays
 from beamkit.models.kv import CellStore, SharedPrefix
 from beamkit.search.tables import upload
 
@@ -54,7 +53,7 @@ class BeamAttention:
         self._position = inputs.position[:, None]
         ends = torch.arange(1, self._cells + 1, device=device)
         self._used = (inputs.visible.any(1) * ends).amax(1)
-        self._plans: dict[tuple[int, int | None], Tensor | Gathered] = {}
+        self._biases: dict[Hashable, Tensor] = {}
 
         self._source_bias = _additive(inputs.in_source[:, None, None], self._like)
         self._source_used = inputs.in_source.sum(1)
@@ -72,40 +71,27 @@ class BeamAttention:
     def _collect(self, out: Tensor) -> Tensor:
         return out.unflatten(2, (self._beams, -1))[self._slot, :, self._beam].flatten(1, 2)
 
-    def _seen(self, own: SelfAttention) -> Tensor:
-        """[S, K, L]"""
-        if own.window is None:
-            return self._visible
-        return self._visible & (self._distance < own.window)[:, None]
-
-    def _plan(self, own: SelfAttention, heads: int) -> Tensor | Gathered:
-        """A dense bias [S, 1 or H, K, L], or the pairs to visit. Layers that agree share one."""
-        key, table = (id(own.distance_bias), own.window), own.distance_bias
-        if key in self._plans:
-            return self._plans[key]
-        seen, like = self._seen(own), self._like
-        distance = self._distance.clamp(0, 0 if table is None else len(table) - 1)
-        plan: Tensor | Gathered
-        by_row = seen[self._slot, self._beam]
-        if not self._prefixes and pays(by_row, like, seen.numel(), heads // like.shape[2]):
-            bias = None if table is None else lambda slot, cell: table[distance[slot, cell]]
-            plan = Gathered(by_row, self._slot, heads, like, bias)
-        else:
-            plan = _additive(seen, like)[:, None]
+    def _bias(self, own: SelfAttention) -> Tensor:
+        """[S, 1 or H, K, L]. Layers that agree share one."""
+        if own.sight not in self._biases:
+            seen, table = self._visible, own.distance_bias
+            if own.window is not None:
+                seen = seen & (self._distance < own.window)[:, None]
+            bias = _additive(seen, self._like)[:, None]
             if table is not None:
-                plan = plan + table[distance].transpose(1, 2)[:, :, None]
-        self._plans[key] = plan
-        return plan
+                distance = self._distance.clamp(0, len(table) - 1)
+                bias = bias + table[distance].transpose(1, 2)[:, :, None]
+            self._biases[own.sight] = bias
+        return self._biases[own.sight]
 
     def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         keys, values = self._own[layer][:, : self._slots, :, : self._cells]
         keys[self._slot, :, self._cell] = k
         values[self._slot, :, self._cell] = v
-        if isinstance(plan := self._plan(own, q.shape[1]), Gathered):
-            return plan.attend(q, self._own[layer])
+        bias = self._bias(own)
         if not self._prefixes:
-            return self._collect(beam_attention(self._spread(q), keys, values, plan, self._used))
-        scores = biased_scores(self._spread(q), keys, plan)
+            return self._collect(beam_attention(self._spread(q), keys, values, bias, self._used))
+        scores = biased_scores(self._spread(q), keys, bias)
         weights = scores.softmax(-1)
         mass = scores.amax(-1, keepdim=True).float() - weights.amax(-1, keepdim=True).float().log()
         return self._with_prefixes(
@@ -160,26 +146,28 @@ class PromptAttention:
         self._segments = segments
 
     def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        out, start = torch.empty_like(q), 0
+        out, start = q.new_empty(q.shape), 0
         for segment in self._segments:
             span = slice(start, start + len(segment.tokens))
             start, kv = span.stop, segment.layers[layer]
             kv[0], kv[1] = k[span].transpose(0, 1), v[span].transpose(0, 1)
-            if not len(q):
-                continue
-            if segment.prefix:
-                kv = torch.cat([segment.prefix.layers[layer], kv], 2)
-            mask = None
-            if segment.prefix or own.window is not None:
-                keys = torch.arange(kv.shape[2], device=q.device)
-                distance = keys[segment.offset :, None] - keys
-                mask = (distance >= 0) & (distance < (own.window or len(keys)))
-            query = q[span].transpose(0, 1)[None]
-            mixed = scaled_dot_product_attention(
-                query, kv[:1], kv[1:], mask, is_causal=mask is None, scale=1.0, enable_gqa=True
-            )
-            out[span] = mixed[0].transpose(0, 1)
+            if len(q):
+                out[span] = self._mix(segment, layer, own.window, q[span])
         return out
+
+    def _mix(self, segment: Segment, layer: int, window: int | None, q: Tensor) -> Tensor:
+        kv, mask = segment.layers[layer], None
+        if segment.prefix:
+            kv = torch.cat([segment.prefix.layers[layer], kv], 2)
+        if segment.prefix or window is not None:
+            keys = torch.arange(kv.shape[2], device=q.device)
+            distance = keys[segment.offset :, None] - keys
+            mask = (distance >= 0) & (distance < (window or len(keys)))
+        query = q.transpose(0, 1)[None]
+        mixed = scaled_dot_product_attention(
+            query, kv[:1], kv[1:], mask, is_causal=mask is None, scale=1.0, enable_gqa=True
+        )
+        return mixed[0].transpose(0, 1)
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor:
         raise AssertionError(

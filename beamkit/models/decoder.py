@@ -4,7 +4,7 @@ It works on a flat list of tokens, each with its own position, and leaves attent
 So the same pass reads a batch of ragged prompts, or takes a step for beams of any age.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -26,6 +26,11 @@ class SelfAttention:
     k_norm: Layer | None = None
     window: int | None = None  # how many positions a token sees, its own included
     distance_bias: Tensor | None = None  # [distances, H]; the last row serves all greater ones
+
+    @property
+    def sight(self) -> Hashable:
+        """Equal for layers that see the same cells with the same bias."""
+        return id(self.distance_bias), self.window
 
 
 @dataclass(frozen=True)

@@ -1,75 +1,135 @@
-"""Attention that visits only the cells that each beam sees. For CPUs.
+"""Attention on the CPU kernel, where a few rows at a time visit only the cells that they see."""
 
-A dense product gives every beam of every request as many cells as the fullest request has. Once
-lengths differ or the beam is wide, nearly all of that is masked out again.
-"""
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
-import warnings
-from collections.abc import Callable
-
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
 
-# A gathered cell costs about twice a dense one, and more where query heads could share a key.
-_DENSEST = 0.45
+from beamkit.kernels.gathered import GROUP, Reach, gathered_attention
+from beamkit.models.attention import PromptAttention, Segment, StepInputs
+from beamkit.models.decoder import SelfAttention
+from beamkit.models.kv import CellStore, SharedPrefix
 
-
-def pays(visible: Tensor, like: Tensor, dense_cells: int, heads_per_key: int) -> bool:
-    """`visible` [N, L] is what each row sees."""
-    if like.device.type != "cpu" or like.dtype != torch.float32:
-        return False
-    return int(visible.count_nonzero()) * heads_per_key**0.5 < _DENSEST * dense_cells
+Indices = NDArray[np.int64]
+_NO_BIAS = np.zeros((1, 0), np.float32)
 
 
-class Gathered:
-    """The pairs of a query and a cell, by head and then by row. All layers of a step share them."""
+def _grouped(rows: Indices, owner: Indices) -> Indices:
+    """[G, 4]: runs of `rows` with one `owner`, which is sorted, cut into groups."""
+    first, end = (np.searchsorted(owner, owner, side) for side in ("left", "right"))
+    tops = np.flatnonzero((np.arange(len(owner)) - first) % GROUP == 0)
+    return rows[np.minimum(tops[:, None] + np.arange(GROUP), end[tops, None] - 1)]
+
+
+def _reach(rows: Indices, spans: Sequence[Any], cells: Indices, bias: NDArray[np.float32]) -> Reach:
+    columns = np.stack(np.broadcast_arrays(*spans, rows[:, 0])[:-1], 1)
+    parts = rows, columns, cells, bias.reshape(len(bias), -1)
+    return Reach(*(torch.from_numpy(np.ascontiguousarray(part)) for part in parts))
+
+
+def _hiding(seen: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """[cells, 4] to a bias for all heads."""
+    return np.where(seen, np.float32(0), np.float32(-np.inf))[None]
+
+
+def _of_prefix(length: int, rows: Indices, position: Indices, window: int | None) -> Reach:
+    """`position` [N] is that of every row, behind the prefix or not."""
+    groups, cells = _grouped(rows, 0 * rows), np.arange(length)
+    if window is None:
+        return _reach(groups, (0, 0, length, 0), cells, _NO_BIAS)
+    seen = position[groups][:, None] - cells[:, None] < window
+    return _reach(groups, (0, 0, length, length * np.arange(len(groups))), cells, _hiding(seen))
+
+
+def _attend(q: Tensor, reading: Sequence[tuple[Tensor, Reach]]) -> Tensor:
+    out, log_mass = q.new_zeros(q.shape), q.new_full(q.shape[:2], -torch.inf)
+    for kv, reach in reading:
+        gathered_attention(q, kv, reach, out, log_mass)
+    return out
+
+
+class GatheredAttention:
+    """Does what `BeamAttention` does. Rows are in the order of their slots."""
 
     def __init__(
         self,
-        visible: Tensor,
-        slot: Tensor,
-        heads: int,
-        store: Tensor,
-        bias: Callable[[Tensor, Tensor], Tensor] | None,
+        inputs: StepInputs[Tensor],
+        own: CellStore,
+        source: CellStore,
+        prefixes: Mapping[SharedPrefix, Sequence[int]],
     ):
-        """`visible` [N, L], `slot` [N], and a layer's `store` [2, S, KV heads, cells, D].
+        self._own, self._source, self._prefixes = own.layers, source.layers, prefixes
+        self._visible, self._distance = inputs.visible.numpy(), inputs.distance.numpy()
+        _, self._position, slot, self._beam, cell = inputs.rows.numpy()
+        self._groups = _grouped(np.arange(len(slot)), slot)
+        self._slot = slot[self._groups[:, 0]]
+        sides, slots, heads, cells, _ = own.layers[0].shape
+        side, head = np.arange(sides)[:, None, None], np.arange(heads)
+        written = ((side * slots + slot[:, None]) * heads + head) * cells + cell[:, None]
+        self._written = torch.from_numpy(written.ravel())
+        lengths = inputs.in_source.numpy().sum(1)[self._slot]
+        spans = self._slot, 0, lengths, 0
+        self._of_source = _reach(self._groups, spans, np.arange(lengths.max()), _NO_BIAS)
+        self._reaches: dict[Hashable, list[Reach]] = {}
 
-        `bias` gives what is added to the scores, [pairs, H], from each pair's slot and cell.
-        """
-        row, cell = visible.nonzero().unbind(1)
-        owner, counts = slot[row], visible.sum(1)
-        _, _, kv_heads, cells, _ = store.shape
-        kv_head = torch.arange(heads)[:, None] // (heads // kv_heads)
-        self._stored = ((owner * kv_heads + kv_head) * cells + cell).flatten()
-        self._starts = pad(counts.repeat(heads).cumsum(0), (1, 0))
-        # For the softmax, each row's scores are laid out side by side.
-        longest = int(counts.max())
-        self._place = row * longest + torch.arange(len(row)) - self._starts[row]
-        self._laid_out = store.new_full((heads, len(slot), longest), -torch.inf)
-        size = heads * len(slot), store[0, ..., 0].numel()
-        added = store.new_zeros(len(row), heads) if bias is None else bias(owner, cell)
-        with warnings.catch_warnings(action="ignore"):  # torch calls the format a beta
-            self._pairs = torch.sparse_csr_tensor(
-                self._starts, self._stored, added.T.flatten(), size, check_invariants=False
+    def _of_own(self, own: SelfAttention) -> Reach:
+        seen = self._visible[self._slot[:, None], self._beam[self._groups]]  # [G, 4, L]
+        if own.window is not None:
+            seen &= self._distance[self._slot, None] < own.window
+        group, cell = np.divmod(np.flatnonzero(seen.any(1)), seen.shape[2])
+        edges, bias = (
+            np.searchsorted(group, np.arange(len(seen) + 1)),
+            _hiding(seen[group, :, cell]),
+        )
+        if (table := own.distance_bias) is not None:
+            distance = np.minimum(self._distance[self._slot[group], cell], len(table) - 1)
+            bias = bias.reshape(1, -1) + table.numpy().T.take(distance.repeat(GROUP), 1)
+        spans = self._slot, edges[:-1], np.diff(edges), edges[:-1]
+        return _reach(self._groups, spans, cell, bias)
+
+    def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        kv, size = self._own[layer], q.shape[2]
+        kv.view(-1, size).index_copy_(0, self._written, torch.stack([k, v]).view(-1, size))
+        if own.sight not in self._reaches:
+            self._reaches[own.sight] = [self._of_own(own)] + [
+                _of_prefix(prefix.length, np.array(rows), self._position, own.window)
+                for prefix, rows in self._prefixes.items()
+            ]
+        stores = [kv, *(prefix.layers[layer][:, None] for prefix in self._prefixes)]
+        return _attend(q, list(zip(stores, self._reaches[own.sight], strict=True)))
+
+    def attend_source(self, layer: int, q: Tensor) -> Tensor:
+        return _attend(q, [(self._source[layer], self._of_source)])
+
+
+def _causal(length: int, window: int | None) -> Reach:
+    """Every group ends in the same triangle, so they all read the tail of one bias."""
+    tokens = np.arange(length)
+    groups = _grouped(tokens, 0 * tokens)
+    top, window = groups[:, 0], window or length
+    first, end = np.maximum(top + 1 - window, 0), groups[:, -1] + 1
+    back = length + np.arange(GROUP) - np.arange(length + GROUP)[:, None]
+    spans = 0, first, end - first, length - (top - first)
+    return _reach(groups, spans, tokens, _hiding((back >= 0) & (back < window)))
+
+
+class GatheredPromptAttention(PromptAttention):
+    def __init__(self, segments: Sequence[Segment]):
+        super().__init__(segments)
+        self._reaches: dict[Hashable, list[Reach]] = {}
+
+    def _mix(self, segment: Segment, layer: int, window: int | None, q: Tensor) -> Tensor:
+        stores, length, offset = [segment.layers[layer]], len(segment.tokens), segment.offset
+        if (key := (length, offset, window)) not in self._reaches:
+            rows = np.arange(length)
+            self._reaches[key] = [_causal(length, window)]
+            self._reaches[key] += (
+                [_of_prefix(offset, rows, rows + offset, window)] if offset else []
             )
-
-    def attend(self, q: Tensor, store: Tensor) -> Tensor:
-        """[N, H, D] for q [N, H, D]. O(pairs * H * D)."""
-        rows, heads, size = q.shape
-        keys, values = store.view(2, -1, size)
-        scores = torch.sparse.sampled_addmm(
-            self._pairs, q.transpose(0, 1).reshape(-1, size), keys.T
+        stores += [segment.prefix.layers[layer]] if segment.prefix else []
+        return _attend(
+            q, [(kv[:, None], reach) for kv, reach in zip(stores, self._reaches[key], strict=True)]
         )
-        place = self._place.expand(heads, -1)
-        self._laid_out.view(heads, -1).scatter_(1, place, scores.values().view(heads, -1))
-        weights = self._laid_out.softmax(-1).view(heads, -1).gather(1, place).view(-1)
-        mixed = embedding_bag(
-            self._stored,
-            values,
-            self._starts,
-            mode="sum",
-            per_sample_weights=weights,
-            include_last_offset=True,
-        )
-        return mixed.view(heads, rows, size).transpose(0, 1)

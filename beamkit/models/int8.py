@@ -1,17 +1,16 @@
 """Projections in 8-bit integers, on a CPU. Lossy, so never the default."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from beamkit.errors import UnsupportedError
+from beamkit.kernels.int8 import ZERO, Int8Weights, int8_product, quantize_rows, quantize_weight
 from beamkit.models.linear import Linear, row_bucket
+from beamkit.models.memory import empty_like_shape, zeros_like_shape
 from beamkit.search.candidates import best_candidates
-
-_ZERO = 128  # oneDNN's fast product takes unsigned inputs, so they are shifted by this
-# Without VNNI two products are added in 16 bits, which 8-bit weights could overflow. They have 7
-# on every CPU, so that results do not depend on its instruction set.
-_LARGEST_WEIGHT = 63
 
 
 def check_available(device: torch.device) -> None:
@@ -23,37 +22,40 @@ def check_available(device: torch.device) -> None:
 
 
 class Int8Linear(nn.Module):
-    """Each output feature has a scale, and each input row its own: no row affects another."""
+    """On our kernel, or else on oneDNN. No row's rounding depends on another row."""
 
     weight = None
 
     def __init__(self, exact: Linear):
         super().__init__()
-        weight, self._bias = exact.dense(), exact.bias
-        self._scale = weight.abs().amax(1).clamp(min=1e-20) / _LARGEST_WEIGHT
-        whole = (weight / self._scale[:, None]).round()
-        self._unshift = -_ZERO * whole.sum(1) * self._scale
-        self._zeros = torch.zeros(len(weight), dtype=torch.int64)
-        self._packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
-
-    def unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """For `x` [N, in]: the product [N, out], and the factor [N, 1] that it still lacks."""
-        rows = len(x)
-        step = x.abs().amax(1, keepdim=True).clamp_(min=1e-20).div_(127)
-        whole = torch.empty(row_bucket(rows), x.shape[1], dtype=torch.uint8)
-        whole[:rows] = (x / step).add_(_ZERO + 0.5)
-        out = torch.ops.onednn.qlinear_pointwise(
-            whole, 1.0, 0, self._packed, self._scale, self._zeros, self._unshift,
-            1.0, 0, torch.float32, "none", [], "",
-        )  # fmt: skip
-        return out[:rows], step
+        whole, self._scale, self._balance = quantize_weight(exact.dense())
+        self._bias = torch.zeros_like(self._scale) if exact.bias is None else exact.bias
+        self._weights: Int8Weights | None = None
+        if int8_product.takes(self._scale):
+            zeros = partial(zeros_like_shape, self._scale, dense=True)
+            self._weights = Int8Weights.of(whole, self._scale, self._balance, self._bias, zeros)
+        else:
+            self._packed = torch.ops.onednn.qlinear_prepack(whole, None)
+            self._unshift = -ZERO * whole.sum(1) * self._scale
 
     def forward(self, x: Tensor) -> Tensor:
-        out, step = self.unscaled(x.reshape(-1, x.shape[-1]))
-        out = (
-            out.mul_(step) if self._bias is None else torch.addcmul(self._bias, out, step, out=out)
-        )
+        flat = x.reshape(-1, x.shape[-1]).contiguous()
+        if self._weights is None:
+            return self._on_onednn(flat).view(*x.shape[:-1], -1)
+        out = empty_like_shape(x, flat.shape[0], self._bias.shape[0])
+        int8_product(flat, self._weights, out)
         return out.view(*x.shape[:-1], -1)
+
+    def _on_onednn(self, x: Tensor) -> Tensor:
+        whole, step = quantize_rows(x, self._balance)
+        shifted = torch.empty(row_bucket(len(x)), whole.shape[1], dtype=torch.uint8)
+        shifted[: len(x)] = whole + ZERO
+        no_shift = torch.zeros_like(self._scale, dtype=torch.int64)
+        out = torch.ops.onednn.qlinear_pointwise(
+            shifted, 1.0, 0, self._packed, self._scale, no_shift, self._unshift,
+            1.0, 0, torch.float32, "none", [], "",
+        )[: len(x)]  # fmt: skip
+        return torch.addcmul(self._bias, out, step, out=out)
 
 
 class ScreenedHead(nn.Module):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.models.decoder import Decoder
-from beamkit.models.memory import zeros_like_shape
+from beamkit.models.memory import is_lazy, zeros_like_shape
 from beamkit.search.tables import grown
 
 _CELL_STEP = 32
@@ -31,27 +31,33 @@ class CellStore:
         shape = (2, 0, decoder.kv_heads, 0, decoder.head_size)
         self.layers = [torch.zeros(shape, device=device, dtype=dtype) for _ in decoder.blocks]
         self.moves = 0
+        self._cells = 0  # none from here on has been written
 
     @property
     def bytes(self) -> int:
-        return sum(layer.nbytes for layer in self.layers)
+        return sum(layer[:, :, :, : with_slack(self._cells)].nbytes for layer in self.layers)
 
-    def fit(self, slots: int, cells: int) -> None:
-        """Make room for `slots` rows of `cells`. Anything beyond them may be dropped."""
+    def fit(self, slots: int, cells: int, most: int = 0) -> None:
+        """Make room for `slots` rows of `cells`. Anything beyond them may be dropped.
+
+        Where room costs nothing until it is written, rows get the `most` that they can come to.
+        """
         _, have_slots, heads, have_cells, size = self.layers[0].shape
         if slots <= have_slots and cells <= have_cells:
+            self._cells = max(self._cells, cells)
             return
         self.moves += 1
-        rows, columns = slice(min(slots, have_slots)), slice(min(cells, have_cells))
+        rows, columns = slice(min(slots, have_slots)), slice(min(cells, self._cells))
+        self._cells, room = cells, with_slack(max(cells, most * is_lazy(self.layers[0])))
         for layer, old in enumerate(self.layers):
             # Zeros: attention multiplies a hidden cell by 0, which would not hide a NaN.
-            new = zeros_like_shape(old, 2, slots, heads, with_slack(cells), size)
+            new = zeros_like_shape(old, 2, slots, heads, room, size)
             new[:, rows, :, columns] = old[:, rows, :, columns]
             self.layers[layer] = new
 
     def wipe(self, slot: int) -> None:
         for layer in self.layers:
-            layer[:, slot : slot + 1] = 0
+            layer[:, slot : slot + 1, :, : self._cells] = 0
 
 
 class Ancestry:

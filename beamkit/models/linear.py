@@ -1,11 +1,15 @@
 """Projections, fused and laid out once for the fastest matrix product that the device has."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from beamkit.kernels.matmul import from_panels, panel_product, to_panels
+from beamkit.models.memory import empty_like_shape, zeros_like_shape
 
 Part = TypeVar("Part", bound=nn.Module)
 
@@ -29,8 +33,8 @@ def row_bucket(rows: int) -> int:
 class Linear(nn.Module):
     """`x @ weight.T + bias`, with `weight` [out, in].
 
-    On a CPU the weight is prepacked for oneDNN. torch's default product repacks it at every call,
-    which at decoding's few rows costs as much as the arithmetic.
+    On a CPU the weight is prepacked, for our kernel or else for oneDNN. torch's default product
+    repacks it at every call, which at decoding's few rows costs as much as the arithmetic.
     """
 
     # transformers' T5 reads this to cast its input; `forward` does that itself.
@@ -38,13 +42,17 @@ class Linear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None):
         super().__init__()
-        weight = weight.detach().contiguous()
-        self._dtype = weight.dtype
-        self._packed = _can_pack(weight)
+        weight = weight.detach()
+        self._dtype, self._outputs = weight.dtype, len(weight)
         self.bias = None if bias is None else bias.detach().to(weight.dtype).clone()
-        self._weight = (
-            torch.ops.mkldnn._reorder_linear_weight(weight, 64) if self._packed else weight
-        )
+        self._in_panels = panel_product.takes(weight)
+        if self._in_panels:
+            self._weight = to_panels(weight, partial(zeros_like_shape, weight, dense=True))
+            self._start = weight.new_zeros(len(weight)) if self.bias is None else self.bias
+        elif _can_pack(weight):
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)
+        else:
+            self._weight = weight.contiguous()
 
     @staticmethod
     def fuse(*parts: nn.Linear) -> "Linear":
@@ -61,14 +69,20 @@ class Linear(nn.Module):
         return Linear(weight, torch.cat(biases))
 
     def dense(self) -> Tensor:
-        return self._weight.to_dense() if self._packed else self._weight
+        if self._in_panels:
+            return from_panels(self._weight, self._outputs)
+        return self._weight.to_dense()
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self._dtype)
-        if not self._packed:
+        if not (self._in_panels or self._weight.is_mkldnn):
             return functional.linear(x, self._weight, self.bias)
         flat = x.reshape(-1, x.shape[-1])
         rows = len(flat)
+        if self._in_panels:
+            out = empty_like_shape(x, rows, self._outputs)
+            panel_product(flat.contiguous(), self._weight, self._start, out)
+            return out.view(*x.shape[:-1], -1)
         # oneDNN compiles and keeps a megabyte of kernel for each shape, so the shapes must be few.
         if padding := row_bucket(rows) - rows:
             flat = functional.pad(flat, (0, 0, 0, padding))

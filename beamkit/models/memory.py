@@ -1,5 +1,6 @@
-"""Keeping a long job's resident memory from creeping up."""
+"""Large tensors on a CPU: few page faults, and no creep in a long job's resident memory."""
 
+import contextlib
 import ctypes
 import math
 import mmap
@@ -8,20 +9,38 @@ import sys
 import torch
 from torch import Tensor
 
+_HUGE_PAGE = 2**21
+# From here on, glibc maps fresh pages for every allocation.
+_NEVER_REUSED = 2**25
 
-def zeros_like_shape(like: Tensor, *shape: int) -> Tensor:
-    """On a CPU, in pages of its own: unwritten ones cost nothing, and all go back when it is freed.
+
+def is_lazy(like: Tensor) -> bool:
+    """Whether `zeros_like_shape` takes no memory for what is never written."""
+    return like.device.type == "cpu" and sys.platform == "linux"
+
+
+def zeros_like_shape(like: Tensor, *shape: int, dense: bool = False) -> Tensor:
+    """On a CPU, in pages of its own, which all go back when it is freed.
 
     From the heap, storage that is regrown a little at a time leaves holes that nothing fits.
+    `dense` says that all of it will be written, so that it may as well have huge pages.
     """
     size = math.prod(shape) * like.element_size()
-    if like.device.type != "cpu" or sys.platform != "linux" or not size:
+    if not (is_lazy(like) and size):
         return like.new_zeros(shape)
     try:
         pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except OSError as error:
         raise MemoryError from error
+    if dense and size >= _HUGE_PAGE:
+        with contextlib.suppress(OSError):  # a kernel without them
+            pages.madvise(mmap.MADV_HUGEPAGE)
     return torch.frombuffer(pages, dtype=like.dtype).view(shape)
+
+
+def empty_like_shape(like: Tensor, *shape: int) -> Tensor:
+    fresh = math.prod(shape) * like.element_size() >= _NEVER_REUSED
+    return zeros_like_shape(like, *shape, dense=True) if fresh else like.new_empty(shape)
 
 
 def return_free_memory() -> None:

@@ -14,6 +14,7 @@ from beamkit.models.families import FAMILIES
 from beamkit.models.info import MODEL_REMEDY, ModelInfo, loading
 from beamkit.models.int8 import Int8Linear, ScreenedHead
 from beamkit.models.linear import Linear, replace_modules
+from beamkit.models.norm import fuse_norms
 
 _LORA_REMEDY = "Pass --lora with a PEFT LoRA adapter that was trained on this model."
 
@@ -44,7 +45,8 @@ def _merge_adapter(model: Any, adapter: str) -> Any:
 @torch.no_grad()
 def convert(model: Any) -> Decoder:
     """Take a transformers model apart into a `Decoder`. The model is unusable afterwards."""
-    return FAMILIES[model.config.model_type](model.eval().requires_grad_(False))
+    fuse_norms(model.eval().requires_grad_(False))
+    return FAMILIES[model.config.model_type](model)
 
 
 def load_decoder(

@@ -33,6 +33,13 @@ def best_candidates(logprobs: Tensor, rows: Tensor, scores: Tensor, count: int) 
     the whole vocabulary. Fewer than `count` columns come back only if there are no more pairs.
     """
     vocab = logprobs.shape[1]
+    if vocab <= _CHUNK:
+        logprob = logprobs[rows]
+        total = (logprob + scores[:, :, None]).flatten(1)
+        places = torch.arange(total.shape[1], device=rows.device)
+        order = rank_key(total, places).topk(min(count, len(places))).indices
+        logprob, total = logprob.flatten(1).gather(1, order), total.gather(1, order)
+        return Picks(order // vocab, order % vocab, logprob, total)
     maxima = _chunk_maxima(logprobs)
     per_beam = maxima.shape[1]
     bounds = (maxima[rows] + scores[:, :, None]).flatten(1)

@@ -28,6 +28,7 @@ class Scoring:
         # Row b is what the byte b of a bit mask adds to its eight tokens.
         bits = torch.arange(256)[:, None] >> torch.arange(8) & 1
         self._penalties = torch.where(bits.bool(), 0.0, -torch.inf).to(device)
+        self._spare = torch.empty(0)
 
     def __call__(self, batch: Batch, logits: Tensor, masks: Masks, normalized: bool) -> Scored:
         if normalized:
@@ -59,12 +60,20 @@ class Scoring:
                     logprobs.index_add_(0, batch.upload(np.array(list(masks))), mask)
         return Scored(logprobs, broken)
 
+    def _zeros(self, logits: Tensor) -> Tensor:
+        """A CPU's are kept from step to step, since its allocator would map new pages each time."""
+        if logits.device.type != "cpu":
+            return logits.new_zeros(logits.shape, dtype=torch.float32)
+        if len(self._spare) < logits.numel():
+            self._spare = torch.empty(logits.numel(), dtype=torch.float32)
+        return self._spare[: logits.numel()].view(logits.shape).zero_()
+
     def _best(self, batch: Batch, logits: Tensor, masks: Masks) -> Scored:
         """The same rules write into zeros, which the fused kernel adds as it reads the logits."""
         edits = allowed = None
         with self._timer("constraints"):
             if self._history.edits(batch) or rules.edits(batch):
-                edits = torch.zeros(logits.shape, dtype=torch.float32, device=logits.device)
+                edits = self._zeros(logits)
                 self._edit(batch, edits, edits.new_empty(0))
             if masks:
                 bits = np.tile(~no_tokens(logits.shape[1]), (len(logits), 1))

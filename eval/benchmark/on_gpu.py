@@ -20,7 +20,7 @@ from beamkit.diagnostics.bench import clock
 from beamkit.engines.embedded.admission import ticket_for
 from beamkit.engines.embedded.engine import EmbeddedEngine
 from beamkit.engines.options import EngineOptions
-from beamkit.kernels.registry import KERNELS
+from beamkit.kernels.registry import kernels_for
 from beamkit.models.info import ModelInfo, generation_settings
 from beamkit.models.weights import convert
 from tests.support.models import FAMILIES, auto_class, tiny_model
@@ -39,7 +39,7 @@ SMALL_GPTJ = {"n_embd": 256, "n_layer": 2, "n_head": 4}
 
 
 def parity(device, count):
-    for kernel in KERNELS if device.type == "cuda" else ():
+    for kernel in kernels_for(device):
         kernel.check(device)
         print(f"The {kernel.name} kernel equals its reference")
     for family in FAMILIES:

@@ -99,7 +99,7 @@ def test_default_length_gives_way_to_the_context(chat_model):
     assert result.hypotheses[0].finish_reason == "length"
 
 
-def test_nan_fails_its_row_and_spares_the_slots_next_request(tmp_path):
+def test_nan_fails_its_row_and_spares_the_slots_next_request(tmp_path, with_and_without_kernels):
     model = tiny_model("llama", tmp_path)
     model.model.embed_tokens.weight.data[9] = torch.nan
     model.save_pretrained(tmp_path)
@@ -207,6 +207,7 @@ def test_padded_shapes_and_replayed_steps_change_nothing(family, tmp_path, monke
     def record(work):
         return lambda: replays.append(work) or work()
 
+    monkeypatch.setenv("BEAMKIT_KERNELS", "off")  # for the attention that a GPU has
     monkeypatch.setattr(graphs, "recorder_for", lambda device: record)
     model = tiny_model(family, tmp_path)
     assert_parity(beamkit.load(tmp_path, max_rows=24), model, random_cases(model, 4, 24))

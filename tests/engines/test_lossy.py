@@ -6,6 +6,7 @@ import torch
 import beamkit
 from beamkit import BeamParams
 from beamkit.errors import UsageError
+from beamkit.kernels.int8 import quantize_weight
 from beamkit.models.int8 import Int8Linear, ScreenedHead
 from beamkit.models.linear import Linear
 from tests.support.models import tiny_model
@@ -18,7 +19,7 @@ def parts():
     return [torch.randn(*shape, generator=generator) for shape in ((37, 96), (1003, 96), (1003,))]
 
 
-def test_a_row_of_an_int8_product_depends_on_no_other(parts):
+def test_a_row_of_an_int8_product_depends_on_no_other(parts, with_and_without_kernels):
     x, weight, bias = parts
     x[1] *= 1000
     x[2] = 0
@@ -28,10 +29,25 @@ def test_a_row_of_an_int8_product_depends_on_no_other(parts):
     assert ((together - exact).norm(dim=1) / exact.norm(dim=1)).max() < 0.02
 
 
-def test_the_largest_inputs_and_weights_do_not_overflow():
+def test_no_two_neighbouring_weights_can_overflow_16_bits(parts):
+    whole = quantize_weight(torch.cat([parts[1], parts[1].sign(), torch.ones(1, 96)]))[0].int()
+    assert 126 * 255 < (whole[:, 0::2] + whole[:, 1::2]).abs().max() * 255 < 2**15
+
+
+def test_the_largest_inputs_and_weights_do_not_overflow(with_and_without_kernels):
     signs = torch.tensor([[1.0], [-1.0]])
-    found = Int8Linear(Linear(signs.expand(2, 512)))(signs.expand(2, 512))
-    assert found.flatten().tolist() == pytest.approx([512, -512, -512, 512], rel=1e-5)
+    spikes = signs * (torch.arange(512) % 16 == 0)  # turned, they are all of one size
+    for rows, product in ((signs.expand(2, 512), 512), (spikes, 32)):
+        found = Int8Linear(Linear(rows))(rows).flatten() / product
+        assert found.tolist() == pytest.approx([1, -1, -1, 1], rel=1e-5 if product == 512 else 0.01)
+
+
+def test_a_few_huge_features_do_not_drown_the_rest(parts):
+    x, weight, _ = parts
+    x[:, ::32] *= 100
+    weight[:, ::32] /= 100
+    exact = x @ weight.T
+    assert (Int8Linear(Linear(weight))(x) - exact).norm() / exact.norm() < 0.02
 
 
 def test_screening_makes_the_best_logits_exact(parts):

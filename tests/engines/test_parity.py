@@ -6,17 +6,26 @@ import beamkit
 from beamkit import BeamParams, Request
 from beamkit.errors import ModelError
 from tests.support.models import FAMILIES, save_adapter, tiny_model
-from tests.support.parity import assert_parity, assert_same, random_cases, reference
+from tests.support.parity import (
+    assert_parity,
+    assert_same,
+    assert_same_results,
+    random_cases,
+    reference,
+)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_whole_nbest_list_equals_transformers(family, tmp_path):
+def test_whole_nbest_list_equals_transformers(family, tmp_path, monkeypatch):
     model = tiny_model(family, tmp_path)
     # Sixteen rows hold about four requests, so the batch refills all along.
     engine = beamkit.load(tmp_path, "embedded", max_rows=16)
-    results = assert_parity(engine, model, random_cases(model, family, 60))
+    results = assert_parity(engine, model, cases := random_cases(model, family, 60))
     reasons = {one.finish_reason for result in results for one in result.hypotheses}
     assert reasons == {"stop", "length"}
+    monkeypatch.setenv("BEAMKIT_KERNELS", "off")
+    engine = beamkit.load(tmp_path, "embedded", max_rows=16)
+    assert_same_results(engine.beam_search(*zip(*cases, strict=True)), results)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +37,9 @@ def test_whole_nbest_list_equals_transformers(family, tmp_path):
         {"length_penalty": 2.0, "early_stopping": True, "num_beams": 3, "max_length": 15},
     ],
 )
-def test_options_not_given_come_from_the_generation_config(generation, tmp_path):
+def test_options_not_given_come_from_the_generation_config(
+    generation, tmp_path, with_and_without_kernels
+):
     model = tiny_model("bart", tmp_path, generation={"num_beams": 5, **generation})
     cases = [(prompt, BeamParams(n_best=3)) for prompt, _ in random_cases(model, 1, 6)]
     assert_parity(beamkit.load(tmp_path), model, cases)
@@ -53,7 +64,9 @@ def test_marian_with_a_target_vocabulary_of_its_own(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2-window", "gptj"])
-def test_a_shared_prefix_is_computed_once_and_changes_nothing(family, tmp_path):
+def test_a_shared_prefix_is_computed_once_and_changes_nothing(
+    family, tmp_path, with_and_without_kernels
+):
     model = tiny_model(family, tmp_path)
     engine = beamkit.load(tmp_path, "embedded", max_rows=24)
     heads = [list(range(10, 40)), list(range(60, 45, -1)), []]

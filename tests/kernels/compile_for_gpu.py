@@ -6,7 +6,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
-from beamkit.kernels.registry import KERNELS
+from beamkit.kernels.registry import kernels_for
 
 MOST_SHARED_BYTES = 99 * 1024  # an RTX 3090's
 
@@ -28,7 +28,7 @@ def compile_instead(function, *args, grid, warmup, **named):
 
 
 JITFunction.run = compile_instead
-for kernel in KERNELS:
+for kernel in kernels_for(torch.device("cpu")):
     for example in kernel.examples(torch.device("cpu")):
         kernel.fast(*example)
     print(kernel.name)

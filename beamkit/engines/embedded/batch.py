@@ -13,8 +13,10 @@ from torch import Tensor
 from beamkit.engines.embedded.admission import Load, Ticket
 from beamkit.engines.embedded.graphs import HostInputs, StepGraphs, uploaded
 from beamkit.engines.embedded.prefill import PrefixCache, SourceReader, read_prompts
+from beamkit.kernels.gathered import gathered_attention
 from beamkit.models.attention import BeamAttention, Segment, StepInputs
 from beamkit.models.decoder import Decoder
+from beamkit.models.gathered import GatheredAttention
 from beamkit.models.info import ModelInfo
 from beamkit.models.kv import Ancestry, CellStore, SharedPrefix
 from beamkit.search.step import BeamSearch
@@ -38,7 +40,8 @@ def _forward(
     inputs: StepInputs[Tensor],
     prefixes: Mapping[SharedPrefix, Sequence[int]] = MappingProxyType({}),
 ) -> Tensor:
-    attention = BeamAttention(inputs, own, source, prefixes)
+    kind = GatheredAttention if gathered_attention.takes(own.layers[0]) else BeamAttention
+    attention = kind(inputs, own, source, prefixes)
     return decoder.logits(inputs.rows[0], inputs.rows[1], attention)
 
 
@@ -128,7 +131,8 @@ class RunningBatch:
         """Give each live beam [R, K] its parent's cells and a new one, and describe the step."""
         span, beams, ancestry = int(slots[-1]) + 1, alive.shape[1], self._ancestry
         cell = ancestry.extend(slots, self._parent[slots, :beams], alive, self._position[slots])
-        self._own.fit(span, ancestry.cells)
+        most = max(running.ticket.most_cells for running in self.running.values())
+        self._own.fit(span, ancestry.cells, most)
         request, beam = np.nonzero(alive)
         slot, position, lengths = slots[request], self._position[:span], self._source_length[:span]
         return StepInputs(

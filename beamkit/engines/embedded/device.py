@@ -7,6 +7,8 @@ import psutil
 import torch
 
 from beamkit.errors import UnsupportedError, first_line
+from beamkit.kernels import gathered
+from beamkit.kernels.top_tokens import top_tokens
 from beamkit.models.info import ModelInfo
 
 
@@ -45,9 +47,18 @@ def default_budget(device: torch.device) -> int:
     return _free_host_memory() // 2
 
 
-def default_rows(device: torch.device) -> int:
+def default_rows(device: torch.device, dtype: str) -> int:
     """Past these, a step gains no more from its matrix products and loses more to padding."""
-    return 96 if device.type == "cpu" else 2048
+    if device.type != "cpu":
+        return 2048
+    return 192 if dtype == "int8" else 96
+
+
+def prepare_kernels(device: torch.device, dtype: torch.dtype, head_size: int) -> None:
+    """Compile those that loading has not used, so that the first step is like any other."""
+    top_tokens.runs_on(device)
+    if dtype == torch.float32 and gathered.gathered_attention.runs_on(device):
+        gathered.gathered_attention(*next(gathered.examples(device, head_size)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -17,6 +17,7 @@ from beamkit.engines.embedded.device import (
     is_out_of_memory,
     pick_device,
     pick_dtype,
+    prepare_kernels,
 )
 from beamkit.engines.embedded.prefill import PrefixCache
 from beamkit.engines.options import EngineOptions
@@ -51,7 +52,7 @@ class EmbeddedEngine(Engine):
         cell = len(decoder.blocks) * 2 * decoder.kv_heads * decoder.head_size
         self.budget = Budget(
             bytes=options.memory_budget or default_budget(device),
-            rows=options.max_rows or default_rows(device),
+            rows=options.max_rows or default_rows(device, precision),
             cell_bytes=cell * dtype.itemsize,
             row_bytes=2 * info.vocab_size * torch.float32.itemsize,
         )
@@ -65,6 +66,7 @@ class EmbeddedEngine(Engine):
             check_available(device)
         decoder = load_decoder(info, device, dtype, options.lora)
         decoder = approximated(decoder, options.dtype == "int8", options.screen)
+        prepare_kernels(device, dtype, decoder.head_size)
         return cls(info, decoder, device, dtype, options)
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:

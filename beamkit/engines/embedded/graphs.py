@@ -14,6 +14,7 @@ from beamkit.engines.embedded.device import is_out_of_memory
 from beamkit.errors import first_line
 from beamkit.models.attention import StepInputs
 from beamkit.models.kv import CellStore
+from beamkit.models.linear import row_bucket
 from beamkit.search.tables import grown, upload
 
 HostInputs = StepInputs[NDArray[Any]]
@@ -51,19 +52,13 @@ def recorder_for(device: torch.device) -> Recorder | None:
     return cuda_recorder(device) if device.type == "cuda" else None
 
 
-def _bucket(rows: int) -> int:
-    """`rows`, rounded up by at most a quarter."""
-    unit = 1 << max(3, rows.bit_length() - 3)
-    return -(-rows // unit) * unit
-
-
 def _padded(inputs: HostInputs, own: CellStore, source: CellStore) -> HostInputs:
     """As large as the KV storage. The added rows repeat the last, and write what it writes."""
     _, slots, _, cells, _ = own.layers[0].shape
     _, source_slots, _, source_cells, _ = source.layers[0].shape
     slots, rows = min(slots, source_slots or slots), inputs.rows.shape[1]
     return StepInputs(
-        np.pad(inputs.rows, ((0, 0), (0, _bucket(rows) - rows)), "edge"),
+        np.pad(inputs.rows, ((0, 0), (0, row_bucket(rows) - rows)), "edge"),
         grown(inputs.visible, (slots, 0, cells), False),
         grown(inputs.distance, (slots, cells), 0),
         grown(inputs.position, (slots,), 0),

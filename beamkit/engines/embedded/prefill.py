@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beamkit.kernels.gathered import gathered_attention
 from beamkit.models.attention import PromptAttention, Segment
 from beamkit.models.decoder import Decoder
+from beamkit.models.gathered import GatheredPromptAttention
 from beamkit.models.kv import CellStore, SharedPrefix
 from beamkit.search.tables import upload
 
@@ -20,13 +22,16 @@ def _pass_tokens(device: torch.device) -> int:
     return 1024 if device.type == "cpu" else 16384
 
 
-def _batches(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
-    """Indices in groups of like length, each small enough to keep activations in bounds."""
+def _batches(lengths: Sequence[int], device: torch.device, fill: float) -> Iterator[list[int]]:
+    """Indices in groups small enough to keep activations in bounds.
+
+    A group's shortest is at least `fill` times its longest.
+    """
     most = _pass_tokens(device)
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         longest = lengths[batch[0]] if batch else 0
-        if longest * (len(batch) + 1) > most or lengths[index] < 0.75 * longest:
+        if longest * (len(batch) + 1) > most or lengths[index] < fill * longest:
             yield batch
             batch = []
         batch.append(index)
@@ -69,7 +74,8 @@ class SourceReader:
     def _encode(self, sources: Sequence[Tokens]) -> Iterator[tuple[Tokens, list[Tensor]]]:
         decoder, device = self._decoder, self._device
         assert decoder.encoder is not None
-        for batch in _batches(list(map(len, sources)), device):
+        # Padding would change a source's last bits, and saves nothing on a CPU.
+        for batch in _batches(list(map(len, sources)), device, 1 if device.type == "cpu" else 0.75):
             rows = [sources[index] for index in batch]
             lengths = list(map(len, rows))
             mask = np.arange(lengths[0]) < np.array(lengths)[:, None]
@@ -90,11 +96,13 @@ class SourceReader:
 
 def read_prompts(decoder: Decoder, segments: Sequence[Segment], device: torch.device) -> None:
     segments = [segment for segment in segments if segment.tokens]
-    for batch in _batches([len(segment.tokens) for segment in segments], device):
+    for batch in _batches([len(segment.tokens) for segment in segments], device, 0):
         chosen = [segments[index] for index in batch]
         tokens = np.concatenate([segment.tokens for segment in chosen])
         positions = np.concatenate([np.arange(len(s.tokens)) + s.offset for s in chosen])
-        decoder.read(upload(tokens, device), upload(positions, device), PromptAttention(chosen))
+        gathers = gathered_attention.takes(chosen[0].layers[0])
+        attention = (GatheredPromptAttention if gathers else PromptAttention)(chosen)
+        decoder.read(upload(tokens, device), upload(positions, device), attention)
 
 
 class PrefixCache:

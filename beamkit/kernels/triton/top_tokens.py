@@ -1,6 +1,5 @@
 """One program a row: a pass for the normaliser and the chunks' maxima, then a chunk for a pick."""
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -103,15 +102,8 @@ def launch(
     count: int,
 ) -> TopTokens:
     rows, vocab = logits.shape
-    logits, shape = (
-        logits if logits.stride(1) == 1 else logits.contiguous(),
-        (rows, min(count, vocab)),
-    )
-    top = TopTokens(
-        logits.new_empty(shape, dtype=torch.float32),
-        logits.new_empty(shape, dtype=torch.int64),
-        logits.new_empty(rows, dtype=torch.bool),
-    )
+    logits = logits if logits.stride(1) == 1 else logits.contiguous()
+    top = TopTokens.empty(logits, count)
     _top_tokens[(rows,)](
         logits,
         temperature,
@@ -121,7 +113,7 @@ def launch(
         *top,
         logits.stride(0),
         0 if allowed is None else allowed.stride(0),
-        shape[1],
+        top.token.shape[1],
         VOCAB=vocab,
         BLOCKS=triton.next_power_of_2(triton.cdiv(vocab, _CHUNK * _CHUNK)),
         CHUNK=_CHUNK,

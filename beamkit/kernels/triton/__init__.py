@@ -1,0 +1,1 @@
+"""GPU kernels. Each has the name of its reference's module."""
