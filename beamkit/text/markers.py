@@ -32,7 +32,6 @@ class Masked:
     """`text` is for the model. With no spans it is the text as it was given."""
 
     def __init__(self, original: str, spans: Sequence[Span], style: str = STYLES[0]):
-        self._original = original
         before, after = map(re.escape, style.split("{}"))
         self._marker = re.compile(rf"(\s*){before} ?(\d{{1,6}}) ?{after}")
         if spans:  # the text's own [3] must not be taken for a marker

@@ -1,5 +1,6 @@
 """Each contender loads a model and returns a function that decodes the inputs to token ids."""
 
+import ctypes
 import os
 from collections import defaultdict
 from pathlib import Path
@@ -52,7 +53,7 @@ def with_transformers(model, tokenizer, inputs, settings, batch):
     return decode
 
 
-def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dtype="float32"):
+def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dtype):
     os.environ.update(CT2_USE_MKL=str(int(mkl)), CT2_USE_EXPERIMENTAL_PACKED_GEMM=str(int(mkl)))
     import ctranslate2
 
@@ -73,6 +74,9 @@ def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dt
         translator = ctranslate2.Translator(str(folder), **setup)
         search["max_decoding_length"] = settings["max_tokens"]
         search["min_decoding_length"] = settings.get("min_tokens", 0)
+        if "forced_bos_token_id" in settings:
+            opening = tokenizer.convert_ids_to_tokens([settings["forced_bos_token_id"]])
+            search["target_prefix"] = [opening] * len(prompts)
         return lambda: [
             tokenizer.convert_tokens_to_ids(result.hypotheses[0])
             for result in translator.translate_batch(prompts, **search)
@@ -98,8 +102,16 @@ def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dt
     return decode
 
 
-def load(name, *arguments, **options):
-    """`name` is a contender, with a dtype after a hyphen where it is not float32."""
-    contender, _, dtype = name.partition("-")
+def keep_freed_memory():
+    """Have glibc reuse large blocks, since the peers reallocate their KV at every step."""
+    trim_threshold, mmap_max, arena_max = -1, -4, -8
+    for setting, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+        ctypes.CDLL(None).mallopt(setting, value)
+
+
+def load(name, *arguments, heap=False, **options):
+    """`name` is a contender, with anything after a hyphen."""
+    if heap:
+        keep_freed_memory()
     loader = {"beamkit": ours, "transformers": with_transformers, "ctranslate2": with_ctranslate2}
-    return loader[contender](*arguments, **options, **({"dtype": dtype} if dtype else {}))
+    return loader[name.partition("-")[0]](*arguments, **options)

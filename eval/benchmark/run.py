@@ -2,12 +2,11 @@
 
     python -m eval.benchmark.run DATA [WORKLOAD ...]
 
-DATA holds wmt14/newstest2014.{en,de}, cnndm/articles.jsonl and spider/. Each contender runs in a
-process of its own. Loading and tokenizing are not timed.
+DATA holds wmt14/newstest2014.{en,de}, cnndm/articles.jsonl and spider/. The contenders take turns,
+each time in a new process. Loading and tokenizing are not timed.
 """
 
 import argparse
-import gc
 import json
 import multiprocessing
 import resource
@@ -19,7 +18,7 @@ from pathlib import Path
 from eval.benchmark.workloads import WORKLOADS
 
 
-def measure(arguments, name, contender, options, repeats):
+def measure(arguments, name, contender, options):
     import sacrebleu
     import transformers
 
@@ -33,21 +32,14 @@ def measure(arguments, name, contender, options, repeats):
     settings = dict(workload.settings)
     if "eos_token_ids" in settings:
         settings["eos_token_ids"] = tokenizer.convert_tokens_to_ids(settings["eos_token_ids"])
-    seconds, cpu = [], 0.0
-    for _ in range(repeats):
-        # Loaded afresh, so that no cache carries over from one repeat to the next.
-        decode = contenders.load(contender, workload.model, tokenizer, inputs, settings, **options)
-        started, cpu = time.perf_counter(), cpu - time.process_time()
-        outputs = decode()
-        seconds.append(round(time.perf_counter() - started, 2))
-        cpu += time.process_time()
-        del decode
-        gc.collect()
+    decode = contenders.load(contender, workload.model, tokenizer, inputs, settings, **options)
+    started = time.perf_counter()
+    outputs = decode()
+    seconds = round(time.perf_counter() - started, 2)
     texts = [text.strip() for text in tokenizer.batch_decode(outputs, skip_special_tokens=True)]
     return {
         "options": options,
-        "seconds": seconds,
-        "cpu_seconds": cpu / repeats,
+        "seconds": [seconds],
         "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
         "bleu": inputs.references and sacrebleu.corpus_bleu(texts, [inputs.references]).score,
         "texts": texts,
@@ -60,13 +52,36 @@ def apart(*arguments):
 
 
 def best_options(arguments, name, contender, choices):
-    if not arguments.tune or len(choices) == 1:
-        return choices[0]
-    trials = []
-    for options in choices:
-        trials.append(trial := apart(arguments, name, contender, options, 1))
-        print(f"  {contender} {options}: {trial['seconds'][0]} s", flush=True)
-    return min(trials, key=lambda trial: trial["seconds"])["options"]
+    """With --tune, one setting after another takes whichever of its values is fastest."""
+    best = {option: values[0] for option, values in choices.items()}
+    others = [(option, value) for option, values in choices.items() for value in values[1:]]
+
+    def timed(options):
+        (seconds,) = apart(arguments, name, contender, options)["seconds"]
+        print(f"  {contender} {options}: {seconds} s", flush=True)
+        return seconds
+
+    if arguments.tune and others:
+        least = timed(best)
+        for option, value in others:
+            if (seconds := timed(trial := best | {option: value})) < least:
+                least, best = seconds, trial
+    return best
+
+
+def compare(arguments, name):
+    chosen = {
+        contender: best_options(arguments, name, contender, choices)
+        for contender, choices in WORKLOADS[name].contenders.items()
+        if contender in (arguments.only or [contender])
+    }
+    found = {}
+    for _ in range(arguments.repeats):
+        for contender, options in chosen.items():
+            own = apart(arguments, name, contender, options)
+            earlier = found[contender]["seconds"] if contender in found else []
+            found[contender] = own | {"seconds": earlier + own["seconds"]}
+    return found
 
 
 def describe(contender, own, ours):
@@ -74,8 +89,8 @@ def describe(contender, own, ours):
     same = sum(a == b for a, b in zip(own["texts"], ours["texts"], strict=True))
     bleu = f"  BLEU {own['bleu']:.2f}" if own["bleu"] is not None else ""
     return (
-        f"  {contender:17}{median:7.1f} s {median / base:5.2f}x  same text {same}/"
-        f"{len(own['texts'])}{bleu}  peak {own['peak_gb']:.2f} GB  CPU {own['cpu_seconds']:.1f} s  "
+        f"  {contender:20}{median:7.1f} s {median / base:5.2f}x  same text {same}/"
+        f"{len(own['texts'])}{bleu}  peak {own['peak_gb']:.2f} GB  "
         f"{own['seconds']} {own['options'] or ''}"
     )
 
@@ -95,14 +110,11 @@ def main():
     everything = {}
     for name in arguments.workloads or WORKLOADS:
         print(f"{name}: {WORKLOADS[name].model}; ratios are to the first line", flush=True)
-        found = everything[name] = {}
-        for contender, choices in WORKLOADS[name].contenders.items():
-            if contender in (arguments.only or [contender]):
-                options = best_options(arguments, name, contender, choices)
-                found[contender] = apart(arguments, name, contender, options, arguments.repeats)
-                print(describe(contender, found[contender], next(iter(found.values()))), flush=True)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(everything, indent=1))
+        found = everything[name] = compare(arguments, name)
+        for contender, own in found.items():
+            print(describe(contender, own, next(iter(found.values()))), flush=True)
+        if arguments.json:
+            arguments.json.write_text(json.dumps(everything, indent=1))
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ class Workload:
     read: Callable[..., Inputs]  # of the data folder, the tokenizer and the number of rows
     rows: int
     settings: dict  # as BeamParams names them
-    # Each contender's settings, best first as `--tune` found them; only the first is run otherwise.
-    contenders: dict[str, list[dict]] = field(default_factory=dict)
+    # The values of each contender's options, best first; only `--tune` tries the others.
+    contenders: dict[str, dict[str, tuple]] = field(default_factory=dict)
 
 
 def wmt14(data: Path, tokenizer, rows: int) -> Inputs:
@@ -60,14 +60,14 @@ def spider(data: Path, tokenizer, rows: int) -> Inputs:
     return Inputs(prompts, shared=shared)
 
 
-def _ctranslate2(*batches: int) -> list[dict]:
-    """Two workers with a core each, or one with both; on MKL's packed products, or oneDNN's."""
-    return [
-        {"batch": batch, "workers": workers, "mkl": mkl}
-        for batch in batches
-        for workers in (2, 1)
-        for mkl in (False, True)
-    ]
+def _transformers(*batches: int) -> dict[str, tuple]:
+    return {"heap": (True, False), "batch": batches}
+
+
+def _ctranslate2(*batches: int, dtype: str = "float32") -> dict[str, tuple]:
+    """Two workers with a core each, or one with both; on oneDNN's products, or MKL's packed."""
+    setup = {"workers": (2, 1), "mkl": (False, True), "dtype": (dtype,)}
+    return {"heap": (True, False), "batch": batches, **setup}
 
 
 _TRANSLATION = {"beam_width": 4, "length_penalty": 1.0, "early_stopping": True, "max_tokens": 200}
@@ -78,9 +78,9 @@ WORKLOADS = {
         200,
         _TRANSLATION,
         {
-            "beamkit": [{}],
-            "transformers": [{"batch": size} for size in (16, 8, 32)],
+            "beamkit": {},
             "ctranslate2": _ctranslate2(32, 16, 64),
+            "transformers": _transformers(16, 8, 32),
         },
     ),
     "t5-int8": Workload(
@@ -89,9 +89,11 @@ WORKLOADS = {
         1000,
         _TRANSLATION,
         {
-            "beamkit-int8": [{}],
-            "beamkit": [{}],
-            "ctranslate2-int8": _ctranslate2(32, 16, 64),
+            "beamkit": {},
+            "beamkit-screen": {"screen": (8,)},
+            "beamkit-int8": {"dtype": ("int8",)},
+            "beamkit-int8-screen": {"dtype": ("int8",), "screen": (8,)},
+            "ctranslate2-int8": _ctranslate2(32, 16, 64, dtype="int8"),
         },
     ),
     "bart": Workload(
@@ -106,11 +108,12 @@ WORKLOADS = {
             "min_tokens": 55,
             "max_tokens": 141,
             "no_repeat_ngram_size": 3,
+            "forced_bos_token_id": 0,
         },
         {
-            "beamkit": [{}],
-            "transformers": [{"batch": size} for size in (1, 2, 4)],
+            "beamkit": {},
             "ctranslate2": _ctranslate2(2, 4, 1),
+            "transformers": _transformers(1, 2, 4),
         },
     ),
     "spider": Workload(
@@ -119,6 +122,6 @@ WORKLOADS = {
         36,
         # Besides EOS, a closing fence or a semicolon ends the query.
         {**_TRANSLATION, "max_tokens": 96, "eos_token_ids": ["<|im_end|>", "```", ";"]},
-        {"beamkit": [{}], "ctranslate2": _ctranslate2(1, 4)},
+        {"beamkit": {}, "ctranslate2": _ctranslate2(1, 4)},
     ),
 }

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 from numba import carray, types
+from numba.np.unsafe.ndarray import to_fixed_tuple
 from torch import Tensor
 
-from beamkit.kernels.cpu.lanes import by_four_largest, by_four_total, lane, totals
+from beamkit.kernels.cpu.across import by_four_largest, by_four_total, lane, totals
 from beamkit.kernels.cpu.strips import (
     LINE,
     WIDTH,
@@ -83,14 +84,10 @@ def _mix(
             for line in range(0, min(left, WIDTH), LINE):
                 prefetch((values, value + ahead + line))
             strip = load((values, value), left, 0)
-            s0, s1 = (
-                fma(splat(weights[weight]), strip, s0),
-                fma(splat(weights[weight + 1]), strip, s1),
-            )
-            s2, s3 = (
-                fma(splat(weights[weight + 2]), strip, s2),
-                fma(splat(weights[weight + 3]), strip, s3),
-            )
+            s0 = fma(splat(weights[weight]), strip, s0)
+            s1 = fma(splat(weights[weight + 1]), strip, s1)
+            s2 = fma(splat(weights[weight + 2]), strip, s2)
+            s3 = fma(splat(weights[weight + 3]), strip, s3)
         # All are read before any is written, since a row may stand for several of the four.
         s0 = s0 * splat(lane(new, 0)) + load((out, r0, head, part), left, 0) * splat(lane(old, 0))
         s1 = s1 * splat(lane(new, 1)) + load((out, r1, head, part), left, 0) * splat(lane(old, 1))
@@ -120,17 +117,11 @@ def _compiled(size: int) -> Callable[..., None]:
     ) -> None:
         """One group of rows, for a part of the KV heads."""
         group, part, kv_heads = item // parts, item % parts, kv.shape[2]
-        slot, first, count, first_bias = (
-            spans[group, 0],
-            spans[group, 1],
-            spans[group, 2],
-            spans[group, 3],
-        )
-        four = rows[group, 0], rows[group, 1], rows[group, 2], rows[group, 3]
-        sharers, scores = q.shape[1] // kv_heads, carray(on_stack(), SCRATCH)
-        for head in range(
-            part * kv_heads // parts * sharers, (part + 1) * kv_heads // parts * sharers
-        ):
+        slot, first, count, first_bias = to_fixed_tuple(spans[group], 4)
+        four, scores = to_fixed_tuple(rows[group], 4), carray(on_stack(), SCRATCH)
+        sharers = q.shape[1] // kv_heads
+        lowest, end = part * kv_heads // parts, (part + 1) * kv_heads // parts
+        for head in range(lowest * sharers, end * sharers):
             keys = carray(address((kv, 0, slot, head // sharers, 0, 0)), 0)
             values = carray(address((kv, 1, slot, head // sharers, 0, 0)), 0)
             # While one head's cells are read, the next head's are fetched.
@@ -146,16 +137,8 @@ def _compiled(size: int) -> Callable[..., None]:
                 earlier = mass
                 peak, mass, shrink = _weigh(scores, 4 * len(block), added, peak, mass)
                 new = splat(1) / maximum(mass, splat(1e-30))
-                _mix(
-                    out,
-                    (four, head),
-                    values,
-                    block,
-                    scores,
-                    (earlier * shrink * new, new),
-                    size,
-                    ahead,
-                )
+                factors = earlier * shrink * new, new
+                _mix(out, (four, head), values, block, scores, factors, size, ahead)
             for index in range(3, -1, -1):
                 log_mass[four[index], head] = lane(peak, index) + np.log(lane(mass, index))
 

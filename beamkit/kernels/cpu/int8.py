@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from torch import Tensor
 
-from beamkit.kernels.cpu.lanes import hadamard, largest, picked, total
+from beamkit.kernels.cpu.across import hadamard, largest, picked, total
 from beamkit.kernels.cpu.strips import (
     FEATURES,
     FLOAT,

@@ -1,4 +1,4 @@
-"""One call in place of torch's six."""
+"""The RMS norm as one call, where torch's takes six."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import torch
 from numba import types
 from torch import Tensor
 
-from beamkit.kernels.cpu.lanes import total
+from beamkit.kernels.cpu.across import total
 from beamkit.kernels.cpu.strips import WIDTH, fma, load, splat, store
 from beamkit.kernels.cpu.team import array, parallel
 

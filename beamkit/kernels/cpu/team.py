@@ -111,7 +111,8 @@ def parallel(
 
         def run(items: int, *arguments: Any) -> None:
             values = tuple(one.numpy() if isinstance(one, Tensor) else one for one in arguments)
-            enter(_FORK, max(1, min(items, torch.get_num_threads())), items, values)
+            # One thread or all: for any other number, libgomp would end the rest of its pool.
+            enter(_FORK, torch.get_num_threads() if items > 1 else 1, items, values)
 
         return run
 

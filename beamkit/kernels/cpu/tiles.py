@@ -18,7 +18,8 @@ _ROWS = 192  # rows at a time, likewise
 
 def plan(rows: int, panels: int) -> tuple[int, int, int]:
     """The number of items; the rows of each; and the parts into which the panels are cut."""
-    blocks, threads = max(1, -(-rows // _ROWS)), torch.get_num_threads()
+    threads = torch.get_num_threads()
+    blocks = max(-(-rows // _ROWS), -(-threads // panels))
     height = max(1, -(-rows // (6 * blocks))) * 6
     parts = 1 if threads == 1 else min(panels, threads * (1 if panels < 16 * threads else 4))
     return -(-rows // height) * parts, height, parts

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beamkit.kernels.cpu.lanes import lane, lanes_above, largest, lowest_bit, total
+from beamkit.kernels.cpu.across import lane, lanes_above, largest, lowest_bit, total
 from beamkit.kernels.cpu.strips import LINE, WIDTH, exp, load, maximum, prefetch, splat
 from beamkit.kernels.cpu.team import array, inlined, parallel
 from beamkit.kernels.top_tokens import TopTokens
