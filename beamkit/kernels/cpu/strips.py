@@ -91,6 +91,10 @@ def _first_lanes(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", lanes, repeated(builder, builder.trunc(count, INT)))
 
 
+def _whole_or_part(builder: Any, count: Any) -> Any:
+    return builder.if_else(builder.icmp_signed(">=", count, count.type(WIDTH)), likely=True)
+
+
 def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return call(builder, f"llvm.fma.v{WIDTH}f32", _FLOATS, a, b, c)
 
@@ -112,14 +116,9 @@ maximum = operation(STRIP, STRIP, STRIP)(greater)
 @operation(STRIP, None, types.intp, types.float32)
 def load(builder: Any, address: Any, count: Any, fill: Any) -> Any:
     """The `count` values from a place on, or the first WIDTH of them; then `fill`."""
-    address, slot = (
-        builder.bitcast(address, _FLOATS.as_pointer()),
-        cgutils.alloca_once(builder, _FLOATS),
-    )
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(WIDTH)), True) as (
-        whole,
-        part,
-    ):
+    address = builder.bitcast(address, _FLOATS.as_pointer())
+    slot = cgutils.alloca_once(builder, _FLOATS)
+    with _whole_or_part(builder, count) as (whole, part):
         with whole:
             builder.store(builder.load(address, align=4), slot)
         with part:
@@ -131,10 +130,7 @@ def load(builder: Any, address: Any, count: Any, fill: Any) -> Any:
 @operation(types.none, None, types.intp, STRIP)
 def store(builder: Any, address: Any, count: Any, strip: Any) -> None:
     address = builder.bitcast(address, _FLOATS.as_pointer())
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(WIDTH)), True) as (
-        whole,
-        part,
-    ):
+    with _whole_or_part(builder, count) as (whole, part):
         with whole:
             builder.store(strip, address, align=4)
         with part:

@@ -11,11 +11,15 @@ from typing import Any
 
 import numba
 import torch
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
+
+# llvmlite's handle answers even `__dict__` with a C function. vLLM 0.32 on a CPU takes vars() of
+# every module's members as it starts, so once Numba is imported it could start no engine.
+getattr(binding.ffi.lib, "_fntab", {}).setdefault("__dict__", {})
 
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _FORK = ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value
