@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import embedding
 
@@ -35,11 +36,21 @@ class Scoring:
             return self._whole(batch, logits, logits.new_zeros(len(logits)), masks)
         settings = batch.settings
         # Plain beam search looks no further than each beam's best, and its rules only add.
-        additive = not settings["strategy"].any() and (settings["repetition_penalty"] == 1).all()
-        few = settings["candidates"].max() <= MOST_TOKENS
-        if additive and few and top_tokens.runs_on(logits.device):
-            return self._best(batch, logits, masks)
-        return self._whole(batch, *_log_softmax(batch, logits), masks)
+        fused = (settings["strategy"] == 0) & (settings["repetition_penalty"] == 1)
+        fused &= settings["candidates"] <= MOST_TOKENS
+        if not (fused.any() and top_tokens.runs_on(logits.device)):
+            return self._whole(batch, *_log_softmax(batch, logits), masks)
+        best = self._best(batch, logits, masks, settings["candidates"] * fused)
+        if fused.all():
+            return best
+        # The two ways round differently, so a request keeps to its own whoever is beside it.
+        whole = self._whole(batch, *_log_softmax(batch, logits), masks)
+        assert best.tokens is not None
+        rows = batch.upload(batch.rows_of(fused)[0])
+        places = (rows[:, None] * logits.shape[1] + best.tokens[rows]).flatten()
+        whole.logprobs.index_fill_(0, rows, -torch.inf)
+        whole.logprobs.view(-1).scatter_reduce_(0, places, best.logprobs[rows].flatten(), "amax")
+        return whole
 
     def _edit(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
         self._history.apply(batch, logprobs, normalizer)
@@ -68,13 +79,18 @@ class Scoring:
             self._spare = torch.empty(logits.numel(), dtype=torch.float32)
         return self._spare[: logits.numel()].view(logits.shape).zero_()
 
-    def _best(self, batch: Batch, logits: Tensor, masks: Masks) -> Scored:
-        """The same rules write into zeros, which the fused kernel adds as it reads the logits."""
+    def _best(
+        self, batch: Batch, logits: Tensor, masks: Masks, counts: NDArray[np.int64]
+    ) -> Scored:
+        """Each row's best, as many as its request has in `counts` [R], in the order of their ids.
+
+        The same rules write into zeros, which the fused kernel adds as it reads the logits.
+        """
         edits = allowed = None
         with self._timer("constraints"):
             if self._history.edits(batch) or rules.edits(batch):
                 edits = self._zeros(logits)
-                self._edit(batch, edits, edits.new_empty(0))
+                self._edit(batch, edits, edits.new_zeros(len(edits)))
             if masks:
                 bits = np.tile(~no_tokens(logits.shape[1]), (len(logits), 1))
                 bits[list(masks)] = list(masks.values())
@@ -82,12 +98,14 @@ class Scoring:
         own = batch.settings[batch.row_request]
         # A token that is forced for free is all that its row allows, so renormalising gives it 0.
         free = rules.free_token(batch)[batch.row_request] != NO_TOKEN
-        heat, renormalize = (
-            batch.upload(own["temperature"]),
-            batch.upload(own["renormalize"] | free),
-        )
-        top = top_tokens(logits, heat, edits, renormalize, allowed, int(own["candidates"].max()))
-        return Scored(top.logprob, top.broken, top.token)
+        heat = batch.upload(own["temperature"])
+        renormalize = batch.upload(own["renormalize"] | free)
+        top = top_tokens(logits, heat, edits, renormalize, allowed, int(counts.max()))
+        if counts.min() < counts.max():
+            beyond = np.arange(top.token.shape[1]) >= counts[batch.row_request, None]
+            top.logprob.masked_fill_(batch.upload(beyond), -torch.inf)
+        tokens, order = top.token.sort(1)
+        return Scored(top.logprob.gather(1, order), top.broken, tokens)
 
 
 def _log_softmax(batch: Batch, logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Seeded random searches, and what `transformers.generate` makes of them."""
 
+import copy
 import random
 
 import pytest
@@ -123,7 +124,16 @@ def assert_parity(engine, model, cases):
     results = engine.beam_search([prompt for prompt, _ in cases], [params for _, params in cases])
     assert len(results) == len(cases)
     for result, (prompt, params) in zip(results, cases, strict=True):
-        assert_same(result, reference(model, prompt, params), (prompt, params))
+        expected = reference(model, prompt, params)
+        try:
+            assert_same(result, expected, (prompt, params))
+        except AssertionError:
+            if (params.length_penalty or 0) >= 0:
+                raise
+            # Multiplied by the length, transformers' own rounding can use up the tolerance.
+            exact = reference(copy.deepcopy(model).double(), prompt, params)
+            assert [one[0] for one in exact] == [one[0] for one in expected]
+            assert_same(result, exact, (prompt, params))
     return results
 
 
