@@ -6,6 +6,7 @@ import torch
 
 from beamkit.kernels.attention import beam_attention
 from beamkit.kernels.blocks import copy_blocks
+from beamkit.kernels.cells import write_cells
 from beamkit.kernels.gate import Kernel
 from beamkit.kernels.gathered import gathered_attention
 from beamkit.kernels.int8 import int8_product
@@ -16,7 +17,7 @@ from beamkit.kernels.top_tokens import top_tokens
 
 KERNELS: tuple[Kernel[..., Any], ...] = (
     *(top_tokens, block_ngrams, beam_attention, copy_blocks),
-    *(panel_product, int8_product, gathered_attention, rms_norm),
+    *(panel_product, int8_product, write_cells, gathered_attention, rms_norm),
 )
 
 

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from beamkit.kernels.cells import write_cells
 from beamkit.kernels.gathered import GROUP, Reach, gathered_attention
 from beamkit.models.attention import PromptAttention, Segment, StepInputs
 from beamkit.models.decoder import SelfAttention
@@ -63,13 +64,10 @@ class GatheredAttention:
     ):
         self._own, self._source, self._prefixes = own.layers, source.layers, prefixes
         self._visible, self._distance = inputs.visible.numpy(), inputs.distance.numpy()
-        _, self._position, slot, self._beam, cell = inputs.rows.numpy()
+        _, self._position, slot, self._beam, _ = inputs.rows.numpy()
         self._groups = _grouped(np.arange(len(slot)), slot)
         self._slot = slot[self._groups[:, 0]]
-        sides, slots, heads, cells, _ = own.layers[0].shape
-        side, head = np.arange(sides)[:, None, None], np.arange(heads)
-        written = ((side * slots + slot[:, None]) * heads + head) * cells + cell[:, None]
-        self._written = torch.from_numpy(written.ravel())
+        self._places = inputs.rows[2], inputs.rows[4]
         lengths = inputs.in_source.numpy().sum(1)[self._slot]
         spans = self._slot, 0, lengths, 0
         self._of_source = _reach(self._groups, spans, np.arange(lengths.max()), _NO_BIAS)
@@ -91,8 +89,7 @@ class GatheredAttention:
         return _reach(self._groups, spans, cell, bias)
 
     def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        kv, size = self._own[layer], q.shape[2]
-        kv.view(-1, size).index_copy_(0, self._written, torch.stack([k, v]).view(-1, size))
+        write_cells(kv := self._own[layer], *self._places, k, v)
         if own.sight not in self._reaches:
             self._reaches[own.sight] = [self._of_own(own)] + [
                 _of_prefix(prefix.length, np.array(rows), self._position, own.window)

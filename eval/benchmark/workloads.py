@@ -80,7 +80,7 @@ WORKLOADS = {
         {
             "beamkit": {},
             "ctranslate2": _ctranslate2(32, 16, 64),
-            "transformers": _transformers(16, 8, 32),
+            "transformers": _transformers(32, 16, 64),
         },
     ),
     "t5-int8": Workload(
@@ -93,7 +93,7 @@ WORKLOADS = {
             "beamkit-screen": {"screen": (8,)},
             "beamkit-int8": {"dtype": ("int8",)},
             "beamkit-int8-screen": {"dtype": ("int8",), "screen": (8,)},
-            "ctranslate2-int8": _ctranslate2(32, 16, 64, dtype="int8"),
+            "ctranslate2-int8": _ctranslate2(16, 32, 64, dtype="int8"),
         },
     ),
     "bart": Workload(
@@ -113,7 +113,7 @@ WORKLOADS = {
         {
             "beamkit": {},
             "ctranslate2": _ctranslate2(2, 4, 1),
-            "transformers": _transformers(1, 2, 4),
+            "transformers": _transformers(4, 2, 1),
         },
     ),
     "spider": Workload(

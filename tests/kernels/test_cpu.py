@@ -37,6 +37,7 @@ def test_every_kernel_is_trusted():
         "top_tokens",
         "panel_product",
         "int8_product",
+        "write_cells",
         "gathered_attention",
         "rms_norm",
     ]

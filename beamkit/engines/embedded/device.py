@@ -8,6 +8,7 @@ import torch
 
 from beamkit.errors import UnsupportedError, first_line
 from beamkit.kernels import gathered
+from beamkit.kernels.cells import write_cells
 from beamkit.kernels.top_tokens import top_tokens
 from beamkit.models.info import ModelInfo
 
@@ -58,6 +59,7 @@ def prepare_kernels(device: torch.device, dtype: torch.dtype, head_size: int) ->
     """Compile those that loading has not used, so that the first step is like any other."""
     top_tokens.runs_on(device)
     if dtype == torch.float32 and gathered.gathered_attention.runs_on(device):
+        write_cells.runs_on(device)
         gathered.gathered_attention(*next(gathered.examples(device, head_size)))
 
 
