@@ -50,7 +50,7 @@ def doctor(
         for one in examine(engine, device):
             findings.append(one)
             if not as_json:
-                typer.echo(f"{one.status:7}{one.topic:8}{one.name:17}{one.detail}", out)
+                typer.echo(f"{one.status:7}{one.topic:8}{one.name:20}{one.detail}", out)
     if as_json:
         typer.echo(json.dumps([one._asdict() for one in findings], indent=2))
     if any(one.status == "failed" for one in findings):
