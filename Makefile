@@ -6,7 +6,7 @@ OFFICIAL_VLLM := 0.35.0
 export PIP_COMPILE := false
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-core test-vllm test-vllm-v2
+.PHONY: demo test lint test-core test-engines test-vllm test-vllm-v2
 
 demo: .venv/.base
 	.venv/bin/beamkit translate recipes/samples/news.en --from en --to de \
@@ -15,7 +15,8 @@ demo: .venv/.base
 	@.venv/bin/beamkit show out/demo.jsonl
 
 test:
-	OMP_NUM_THREADS=1 $(MAKE) --jobs=3 --output-sync=target lint test-core test-vllm test-vllm-v2
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=3 --output-sync=target \
+		lint test-core test-vllm test-vllm-v2 test-engines
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
@@ -24,7 +25,11 @@ lint: .venv/.dev
 	.venv/bin/lint-imports
 
 test-core: .venv/.dev
-	.venv/bin/python -m pytest -q
+	.venv/bin/python -m pytest -q --ignore tests/engines --ignore tests/kernels
+
+# Apart, so that the run does not end with one long job on one core.
+test-engines: .venv/.dev
+	.venv/bin/python -m pytest -q tests/engines tests/kernels
 
 # The CPU build, with Model Runner V1; and the kernels, for which this environment has Triton.
 test-vllm: .venv-vllm/.ready

@@ -17,15 +17,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
+from beamkit.kernels.cpu.strips import FEATURES
+
 # llvmlite's handle answers even `__dict__` with a C function. vLLM 0.32 on a CPU takes vars() of
 # every module's members as it starts, so once Numba is imported it could start no engine.
 getattr(binding.ffi.lib, "_fntab", {}).setdefault("__dict__", {})
 
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _FORK = ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value
-# Numba's cache would notice a change only in this file, so the others' text is part of each name.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_STAMP = hashlib.sha256(_SOURCES).hexdigest()[:12]
+# Part of each name in Numba's cache, which would notice a change only in this file, and whose files
+# two releases or two kinds of CPU would overwrite for each other.
+_SOURCES = "".join(path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py")))
+_STAMP = hashlib.sha256(f"{numba.__version__} {FEATURES} {_SOURCES}".encode()).hexdigest()[:12]
 _BODIES: dict[str, Any] = {}
 
 SCRATCH = 512
