@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from beamkit.kernels.attention import beam_attention, biased_scores
+from beamkit.kernels.cells import write_cells
 from beamkit.models.decoder import SelfAttention
 from beamkit.models.kv import CellStore, SharedPrefix
 from beamkit.search.tables import upload
@@ -85,9 +86,8 @@ class BeamAttention:
         return self._biases[own.sight]
 
     def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        write_cells.reference(self._own[layer], self._slot, self._cell, k, v)
         keys, values = self._own[layer][:, : self._slots, :, : self._cells]
-        keys[self._slot, :, self._cell] = k
-        values[self._slot, :, self._cell] = v
         bias = self._bias(own)
         if not self._prefixes:
             return self._collect(beam_attention(self._spread(q), keys, values, bias, self._used))

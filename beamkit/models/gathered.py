@@ -45,9 +45,9 @@ def _of_prefix(length: int, rows: Indices, position: Indices, window: int | None
     return _reach(groups, (0, 0, length, length * np.arange(len(groups))), cells, _hiding(seen))
 
 
-def _attend(q: Tensor, reading: Sequence[tuple[Tensor, Reach]]) -> Tensor:
+def _attend(q: Tensor, stores: Sequence[Tensor], reaches: Sequence[Reach]) -> Tensor:
     out, log_mass = q.new_zeros(q.shape), q.new_full(q.shape[:2], -torch.inf)
-    for kv, reach in reading:
+    for kv, reach in zip(stores, reaches, strict=True):
         gathered_attention(q, kv, reach, out, log_mass)
     return out
 
@@ -78,10 +78,8 @@ class GatheredAttention:
         if own.window is not None:
             seen &= self._distance[self._slot, None] < own.window
         group, cell = np.divmod(np.flatnonzero(seen.any(1)), seen.shape[2])
-        edges, bias = (
-            np.searchsorted(group, np.arange(len(seen) + 1)),
-            _hiding(seen[group, :, cell]),
-        )
+        edges = np.searchsorted(group, np.arange(len(seen) + 1))
+        bias = _hiding(seen[group, :, cell])
         if (table := own.distance_bias) is not None:
             distance = np.minimum(self._distance[self._slot[group], cell], len(table) - 1)
             bias = bias.reshape(1, -1) + table.numpy().T.take(distance.repeat(GROUP), 1)
@@ -96,10 +94,10 @@ class GatheredAttention:
                 for prefix, rows in self._prefixes.items()
             ]
         stores = [kv, *(prefix.layers[layer][:, None] for prefix in self._prefixes)]
-        return _attend(q, list(zip(stores, self._reaches[own.sight], strict=True)))
+        return _attend(q, stores, self._reaches[own.sight])
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor:
-        return _attend(q, [(self._source[layer], self._of_source)])
+        return _attend(q, [self._source[layer]], [self._of_source])
 
 
 def _causal(length: int, window: int | None) -> Reach:
@@ -119,14 +117,13 @@ class GatheredPromptAttention(PromptAttention):
         self._reaches: dict[Hashable, list[Reach]] = {}
 
     def _mix(self, segment: Segment, layer: int, window: int | None, q: Tensor) -> Tensor:
-        stores, length, offset = [segment.layers[layer]], len(segment.tokens), segment.offset
+        length, offset = len(segment.tokens), segment.offset
         if (key := (length, offset, window)) not in self._reaches:
-            rows = np.arange(length)
             self._reaches[key] = [_causal(length, window)]
-            self._reaches[key] += (
-                [_of_prefix(offset, rows, rows + offset, window)] if offset else []
-            )
-        stores += [segment.prefix.layers[layer]] if segment.prefix else []
-        return _attend(
-            q, [(kv[:, None], reach) for kv, reach in zip(stores, self._reaches[key], strict=True)]
-        )
+            if segment.prefix:
+                rows = np.arange(length)
+                self._reaches[key].append(_of_prefix(offset, rows, rows + offset, window))
+        stores = [segment.layers[layer][:, None]]
+        if segment.prefix:
+            stores.append(segment.prefix.layers[layer][:, None])
+        return _attend(q, stores, self._reaches[key])

@@ -36,6 +36,7 @@ class Int8Linear(nn.Module):
             self._weights = Int8Weights.of(whole, self._scale, self._balance, self._bias, zeros)
         else:
             self._packed = torch.ops.onednn.qlinear_prepack(whole, None)
+            self._zeros = torch.zeros(len(whole), dtype=torch.int64)
             self._unshift = -ZERO * whole.sum(1) * self._scale
 
     def forward(self, x: Tensor) -> Tensor:
@@ -50,9 +51,8 @@ class Int8Linear(nn.Module):
         whole, step = quantize_rows(x, self._balance)
         shifted = torch.empty(row_bucket(len(x)), whole.shape[1], dtype=torch.uint8)
         shifted[: len(x)] = whole + ZERO
-        no_shift = torch.zeros_like(self._scale, dtype=torch.int64)
         out = torch.ops.onednn.qlinear_pointwise(
-            shifted, 1.0, 0, self._packed, self._scale, no_shift, self._unshift,
+            shifted, 1.0, 0, self._packed, self._scale, self._zeros, self._unshift,
             1.0, 0, torch.float32, "none", [], "",
         )[: len(x)]  # fmt: skip
         return torch.addcmul(self._bias, out, step, out=out)
