@@ -11,16 +11,22 @@ Shapes in docstrings use one legend throughout the package:
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from beamkit.errors import BeamkitError
+from beamkit.errors import BeamkitError, DataError, ModelError, UnsupportedError, UsageError
 from beamkit.params import BeamParams, Constraints, DiverseGroups, FanOut, Sampling, VariableWidth
 from beamkit.types import VERSION, Hypothesis, Request, Result
 
 if TYPE_CHECKING:
-    from beamkit.api.show import show
-    from beamkit.api.sql import text_to_sql
-    from beamkit.api.text import generate, summarize, translate
+    from beamkit.api import (
+        generate,
+        load,
+        run_recipe,
+        score,
+        show,
+        summarize,
+        text_to_sql,
+        translate,
+    )
     from beamkit.engines.base import Engine
-    from beamkit.engines.loader import load
     from beamkit.vllm_plugin import vllm_engine_args
 
 __version__ = VERSION
@@ -29,16 +35,22 @@ __all__ = [
     "BeamParams",
     "BeamkitError",
     "Constraints",
+    "DataError",
     "DiverseGroups",
     "Engine",
     "FanOut",
     "Hypothesis",
+    "ModelError",
     "Request",
     "Result",
     "Sampling",
+    "UnsupportedError",
+    "UsageError",
     "VariableWidth",
     "generate",
     "load",
+    "run_recipe",
+    "score",
     "show",
     "summarize",
     "text_to_sql",
@@ -47,22 +59,13 @@ __all__ = [
 ]
 
 # Imported on first use, so that `import beamkit` loads neither torch nor vLLM.
-_HOMES = {
-    "Engine": "beamkit.engines.base",
-    "generate": "beamkit.api.text",
-    "load": "beamkit.engines.loader",
-    "summarize": "beamkit.api.text",
-    "show": "beamkit.api.show",
-    "text_to_sql": "beamkit.api.sql",
-    "translate": "beamkit.api.text",
-    "vllm_engine_args": "beamkit.vllm_plugin",
-}
+_HOMES = {"Engine": "beamkit.engines.base", "vllm_engine_args": "beamkit.vllm_plugin"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'beamkit' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(_HOMES.get(name, "beamkit.api")), name)
 
 
 def __dir__() -> list[str]:

@@ -3,9 +3,14 @@
 import importlib
 from types import ModuleType
 
+from beamkit.messages import spelled
+
 
 class BeamkitError(Exception):
-    """The base of every error below."""
+    """The base of every error below. In Python, its message names keywords in place of flags."""
+
+    def __str__(self) -> str:
+        return spelled(super().__str__())
 
 
 class UsageError(BeamkitError, ValueError):

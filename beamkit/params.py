@@ -1,19 +1,21 @@
 """Search settings as users give them."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from beamkit.errors import UsageError
+from beamkit.setting import Setting, Settings
 
 MAX_BEAM_WIDTH = 4096
+MAX_TOKENS = 2**24
 # Past this, length ** penalty leaves the range of float32.
-MAX_LENGTH_PENALTY = 8.0
+MAX_LENGTH_PENALTY = 8
+_LEAST_TEMPERATURE = 1e-4
 
 EarlyStopping = bool | Literal["never"]
 LengthNormalization = Literal["power", "wu"]
@@ -21,27 +23,6 @@ LengthNormalization = Literal["power", "wu"]
 
 def _is_integer(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def _check_integer(owner: object, name: str, low: int, high: float = math.inf) -> None:
-    value = getattr(owner, name)
-    if value is None:
-        return
-    if not _is_integer(value) or not low <= value <= high:
-        span = f"{low} or more" if high == math.inf else f"from {low} to {high}"
-        raise UsageError(f"{name} must be a whole number, {span}; got {value!r}.")
-    object.__setattr__(owner, name, int(value))
-
-
-def _check_number(owner: object, name: str, low: float, high: float = math.inf) -> None:
-    value = getattr(owner, name)
-    if value is None:
-        return
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not (math.isfinite(number) and low <= number <= high):
-        span = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-        raise UsageError(f"{name} must be a finite number, {span}; got {value!r}.")
-    object.__setattr__(owner, name, number)
 
 
 def _token_ids(name: str, values: object) -> tuple[int, ...]:
@@ -61,57 +42,68 @@ def _texts(name: str, values: object) -> tuple[str, ...]:
     return texts
 
 
+def _prefix(value: object) -> str | tuple[int, ...]:
+    return value if isinstance(value, str) else _token_ids("prefix", value)
+
+
+def _bias(given: Any) -> tuple[tuple[int, float], ...]:
+    """As pairs, which unlike a mapping can be hashed."""
+    try:
+        bias = dict(given)
+    except (TypeError, ValueError):
+        bias = {0: math.nan}
+    if not all(isinstance(value, Real) and value < math.inf for value in bias.values()):
+        raise UsageError(f"token_bias must map token ids to numbers; got {given!r}.")
+    return tuple(zip(_token_ids("token_bias", list(bias)), map(float, bias.values()), strict=True))
+
+
 @dataclass(frozen=True)
-class DiverseGroups:
+class DiverseGroups(Settings, panel="Strategies"):
     """Diverse beam search (Vijayakumar et al. 2018).
 
     The beam is cut into `groups` equal parts. At each step a group pays `penalty` for every beam
     of an earlier group that has just taken the same token.
     """
 
-    groups: int = 2
-    penalty: float = 1.0
-
-    def __post_init__(self) -> None:
-        _check_integer(self, "groups", 2)
-        _check_number(self, "penalty", 0)
+    groups: Annotated[
+        int, Setting("Diverse search, if given, in this many groups.", name="beam_groups", low=2)
+    ] = 2
+    penalty: Annotated[
+        float, Setting("For an earlier group's token.", name="diversity_penalty", low=0)
+    ] = 1.0
 
 
 @dataclass(frozen=True)
-class VariableWidth:
+class VariableWidth(Settings, panel="Strategies"):
     """A beam that narrows when the model is sure (Freitag and Al-Onaizan 2017).
 
     A candidate is dropped when its log-probability is more than `threshold` under the best of its
     step, or when its parent has `max_per_parent` better continuations.
     """
 
-    threshold: float | None = None
-    max_per_parent: int | None = None
+    threshold: Annotated[
+        float | None, Setting("Drop beams this far behind.", name="prune_threshold", low=0)
+    ] = None
+    max_per_parent: Annotated[int | None, Setting("The most children of one beam.", low=1)] = None
 
     def __post_init__(self) -> None:
-        _check_number(self, "threshold", 0)
-        _check_integer(self, "max_per_parent", 1)
+        super().__post_init__()
         if self.threshold is None and self.max_per_parent is None:
             raise UsageError("Variable width needs a threshold, a max_per_parent, or both.")
 
 
 @dataclass(frozen=True)
-class FanOut:
+class FanOut(Settings):
     """The best `beam_width` first tokens, each continued greedily."""
 
 
 @dataclass(frozen=True)
-class Sampling:
+class Sampling(Settings, panel="Strategies"):
     """`beam_width` independent samples, fixed by `seed` and the prompt whatever the batch."""
 
-    seed: int = 0
-    top_k: int | None = None
-    top_p: float | None = None
-
-    def __post_init__(self) -> None:
-        _check_integer(self, "seed", 0, 2**63 - 1)
-        _check_integer(self, "top_k", 1)
-        _check_number(self, "top_p", 1e-6, 1)
+    seed: Annotated[int, Setting("For --sample.", low=0, high=2**63 - 1)] = 0
+    top_k: Annotated[int | None, Setting("For --sample.", low=1)] = None
+    top_p: Annotated[float | None, Setting("For --sample.", low=1e-6, high=1)] = None
 
 
 Strategy = DiverseGroups | VariableWidth | FanOut | Sampling
@@ -122,7 +114,7 @@ class Choices(tuple[str, ...]):
 
     _hash: int
 
-    def __new__(cls, values: Iterable[str]) -> Choices:
+    def __new__(cls, values: Iterable[str]) -> "Choices":
         if isinstance(values, Choices):
             return values
         choices = super().__new__(cls, _texts("choices", values))
@@ -140,18 +132,29 @@ class Choices(tuple[str, ...]):
 
 
 @dataclass(frozen=True)
-class Constraints:
+class Constraints(Settings, panel="Constraints"):
     """What the output text must be. Everything given holds at once."""
 
     choices: Sequence[str] | None = None
     regex: str | None = None
     json_schema: str | Mapping[str, Any] | None = None
     grammar: str | None = None
-    required_phrases: Sequence[str] = ()
-    banned_words: Sequence[str] = ()
-    stop: Sequence[str] = ()
+    required_phrases: Annotated[
+        Sequence[str],
+        Setting(
+            "A phrase that must appear.", "--require", convert=partial(_texts, "required_phrases")
+        ),
+    ] = ()
+    banned_words: Annotated[
+        Sequence[str],
+        Setting("A word that must not appear.", "--ban", convert=partial(_texts, "banned_words")),
+    ] = ()
+    stop: Annotated[
+        Sequence[str], Setting("End the text before this.", convert=partial(_texts, "stop"))
+    ] = ()
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.choices is not None:
             object.__setattr__(self, "choices", Choices(self.choices))
         if isinstance(self.json_schema, Mapping):
@@ -159,8 +162,6 @@ class Constraints:
         for name in ("regex", "json_schema", "grammar"):
             if not isinstance(getattr(self, name), str | None):
                 raise UsageError(f"{name} must be a string; got {getattr(self, name)!r}.")
-        for name in ("required_phrases", "banned_words", "stop"):
-            object.__setattr__(self, name, _texts(name, getattr(self, name)))
 
     def __bool__(self) -> bool:
         return self.structured or bool(self.required_phrases or self.banned_words or self.stop)
@@ -173,80 +174,83 @@ class Constraints:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BeamParams:
+class BeamParams(Settings, panel="Search"):
     """Search settings. `None` takes the model's generation config, else beamkit's default.
 
     docs/search.md defines each field.
     """
 
-    beam_width: int | None = None
-    n_best: int | None = None
-    max_tokens: int | None = None
-    min_tokens: int | None = None
-    length_penalty: float | None = None
-    length_normalization: LengthNormalization = "power"
-    early_stopping: EarlyStopping | None = None
-    temperature: float | None = None
-    no_repeat_ngram_size: int | None = None
-    repetition_penalty: float | None = None
-    token_bias: Mapping[int, float] | Sequence[tuple[int, float]] = ()
-    ignore_eos: bool = False
+    beam_width: Annotated[
+        int | None,
+        Setting("Beams to keep. Default: the model's, or 4.", low=1, high=MAX_BEAM_WIDTH),
+    ] = None
+    n_best: Annotated[
+        int | None, Setting("Hypotheses to return for each row.", low=1, high=MAX_BEAM_WIDTH)
+    ] = None
+    max_tokens: Annotated[
+        int | None, Setting("The most tokens to generate, EOS included.", low=1, high=MAX_TOKENS)
+    ] = None
+    min_tokens: Annotated[
+        int | None, Setting("Tokens to generate before EOS is allowed.", low=0, high=MAX_TOKENS)
+    ] = None
+    length_penalty: Annotated[
+        float | None,
+        Setting(
+            "score = logprob / length ** this.", low=-MAX_LENGTH_PENALTY, high=MAX_LENGTH_PENALTY
+        ),
+    ] = None
+    length_normalization: Annotated[
+        LengthNormalization,
+        Setting("wu takes (5 + length) / 6 for the length.", choices=("power", "wu")),
+    ] = "power"
+    early_stopping: Annotated[
+        EarlyStopping | None, Setting("Stop once a full beam has finished.")
+    ] = None
+    temperature: Annotated[
+        float | None, Setting("Divides the logits; 0 means 1.", low=0, high=10_000)
+    ] = None
+    no_repeat_ngram_size: Annotated[
+        int | None, Setting("No n-gram twice; 0 is off.", low=0, high=MAX_TOKENS)
+    ] = None
+    repetition_penalty: Annotated[
+        float | None, Setting("Above 1, repeats cost more.", low=0.001, high=1000)
+    ] = None
+    token_bias: Annotated[
+        Mapping[int, float] | Sequence[tuple[int, float]],
+        Setting("Add to a token's log-probability.", metavar="ID=BIAS", convert=_bias),
+    ] = ()
+    ignore_eos: Annotated[bool, Setting("Always generate max-tokens.")] = False
     eos_token_ids: Sequence[int] | None = None
     forced_bos_token_id: int | None = None
     forced_eos_token_id: int | None = None
     decoder_start_token_id: int | None = None
-    prefix: str | Sequence[int] = ()
-    truncate: bool = False
+    prefix: Annotated[
+        str | Sequence[int], Setting("Text that every output starts with.", convert=_prefix)
+    ] = ()
+    truncate: Annotated[bool, Setting("Cut an input that is too long.")] = False
     constraints: Constraints = Constraints()
     strategy: Strategy | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check_fields()
         self._check_combination()
 
     def _check_fields(self) -> None:
-        _check_integer(self, "beam_width", 1, MAX_BEAM_WIDTH)
-        _check_integer(self, "n_best", 1, MAX_BEAM_WIDTH)
-        _check_integer(self, "max_tokens", 1, 2**24)
-        _check_integer(self, "min_tokens", 0, 2**24)
-        _check_integer(self, "no_repeat_ngram_size", 0, 2**24)
+        if self.temperature and self.temperature < _LEAST_TEMPERATURE:
+            raise UsageError(
+                f"temperature must be 0, or {_LEAST_TEMPERATURE} or more; got {self.temperature}."
+            )
         for name in ("forced_bos_token_id", "forced_eos_token_id", "decoder_start_token_id"):
-            _check_integer(self, name, 0)
-        _check_number(self, "length_penalty", -MAX_LENGTH_PENALTY, MAX_LENGTH_PENALTY)
-        if self.temperature != 0:  # which means 1
-            _check_number(self, "temperature", 1e-4, 1e4)
-        _check_number(self, "repetition_penalty", 1e-3, 1e3)
-        if not isinstance(self.early_stopping, bool | None) and self.early_stopping != "never":
-            raise UsageError(
-                f"early_stopping must be True, False or 'never'; got {self.early_stopping!r}."
-            )
-        if self.length_normalization not in ("power", "wu"):
-            raise UsageError(
-                f"length_normalization must be 'power' or 'wu'; got {self.length_normalization!r}."
-            )
-        kinds: dict[str, Any] = {
-            "ignore_eos": bool,
-            "truncate": bool,
-            "constraints": Constraints,
-            "strategy": Strategy | None,
-        }
-        for name, kind in kinds.items():
-            if not isinstance(getattr(self, name), kind):
-                expected = getattr(kind, "__name__", kind)
-                raise UsageError(f"{name} must be {expected}; got {getattr(self, name)!r}.")
+            if (token := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _token_ids(name, [token])[0])
         if self.eos_token_ids is not None:
             ids = _token_ids("eos_token_ids", self.eos_token_ids)
             object.__setattr__(self, "eos_token_ids", ids)
-        if not isinstance(self.prefix, str):
-            object.__setattr__(self, "prefix", _token_ids("prefix", self.prefix))
-        try:
-            bias = dict(self.token_bias)
-        except (TypeError, ValueError):
-            bias = {0: math.nan}
-        if not all(isinstance(value, Real) and value < math.inf for value in bias.values()):
-            raise UsageError(f"token_bias must map token ids to numbers; got {self.token_bias!r}.")
-        pairs = zip(_token_ids("token_bias", list(bias)), map(float, bias.values()), strict=True)
-        object.__setattr__(self, "token_bias", tuple(pairs))
+        if not isinstance(self.constraints, Constraints):
+            raise UsageError(f"constraints must be Constraints; got {self.constraints!r}.")
+        if not isinstance(self.strategy, Strategy | None):
+            raise UsageError(f"strategy must be one such as FanOut(); got {self.strategy!r}.")
 
     def _check_combination(self) -> None:
         for small, large in (("n_best", "beam_width"), ("min_tokens", "max_tokens")):
@@ -272,7 +276,7 @@ class BeamParams:
                 f"beam_width ({self.beam_width}) must divide into {groups} beam_groups."
             )
 
-    def over(self, defaults: BeamParams) -> BeamParams:
+    def over(self, defaults: "BeamParams") -> "BeamParams":
         """These settings, with whatever they leave open taken from `defaults`."""
         values = {}
         for field in fields(self):

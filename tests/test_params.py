@@ -9,7 +9,7 @@ import pytest
 import beamkit
 from beamkit import BeamParams, Constraints, DiverseGroups, FanOut, Sampling, VariableWidth
 from beamkit.errors import UsageError
-from beamkit.flat import params_from_flat
+from beamkit.search_settings import params_by_name
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from beamkit.flat import params_from_flat
         ({"beam_width": 2, "n_best": 3}, r"n_best \(3\) cannot be more than beam_width \(2\)"),
         ({"min_tokens": 9, "max_tokens": 8}, "min_tokens"),
         ({"length_penalty": float("nan")}, "length_penalty must be a finite number"),
-        ({"length_normalization": "none"}, "'power' or 'wu'"),
+        ({"length_normalization": "none"}, "power or wu"),
         ({"token_bias": [1, 2]}, "token_bias must map"),
         ({"ignore_eos": True, "regex": "a"}, "ignore_eos cannot be combined"),
         ({"banned_words": "word"}, "banned_words must be a list"),
@@ -35,7 +35,7 @@ from beamkit.flat import params_from_flat
 )
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(UsageError, match=message):
-        params_from_flat(settings)
+        params_by_name(settings)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_bad_setting_is_named(settings, message):
     ],
 )
 def test_flat_settings_choose_the_strategy(settings, strategy):
-    assert params_from_flat(settings).strategy == strategy
+    assert params_by_name(settings).strategy == strategy
 
 
 def test_a_default_gives_way_to_what_was_asked_for():

@@ -8,8 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from beamkit.cli import bench, evaluation, serving, sql, tasks
+from beamkit.cli import bench, serving
+from beamkit.cli.options import with_options
+from beamkit.cli.printing import FAILED_ROWS, print_result
+from beamkit.cli.run import run
 from beamkit.errors import BeamkitError, UsageError
+from beamkit.job.commands import COMMANDS, Command
+from beamkit.messages import keeping_flags, printable
 from beamkit.types import VERSION
 
 COULD_NOT_RUN, WRONG_USAGE = 1, 2
@@ -23,18 +28,34 @@ app = typer.Typer(
 )
 
 
-def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+def _show_warning(message: object, *_: Any) -> None:
+    typer.echo(f"Warning: {printable(str(message))}", err=True)
+
+
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def call(**values: Any) -> None:
-        try:
-            command(**values)
-        except BeamkitError as error:
-            typer.echo(f"Error: {error}", err=True)
-            raise typer.Exit(
-                WRONG_USAGE if isinstance(error, UsageError) else COULD_NOT_RUN
-            ) from None
+        with keeping_flags(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning  # type: ignore[assignment]
+            try:
+                command(**values)
+            except BeamkitError as error:
+                typer.echo(f"Error: {printable(str(error))}", err=True)
+                status = WRONG_USAGE if isinstance(error, UsageError) else COULD_NOT_RUN
+                raise typer.Exit(status) from None
 
     return call
+
+
+def _function(command: Command) -> Callable[..., None]:
+    def call(**words: Any) -> None:
+        step = command.from_words(words)
+        print_result(step, result := step.run())
+        if getattr(result, "errors", 0):
+            raise typer.Exit(FAILED_ROWS)
+
+    call.__doc__ = command.help
+    return with_options(call, command.settings)
 
 
 def _show_version(asked: bool) -> None:
@@ -54,16 +75,15 @@ def _common(
 
 _score = typer.Typer(help="Score predictions against references.", no_args_is_help=True)
 app.add_typer(_score, name="score")
-for _module in (tasks, sql, evaluation, serving, bench):
-    for _name, _command in _module.COMMANDS.items():
-        _parent = _score if _name.startswith("score ") else app
-        # A command whose last argument is `extra` is handed the options that it does not know.
-        _open = "extra" in inspect.signature(_command).parameters
-        _parent.command(_name.split()[-1], context_settings={"ignore_unknown_options": _open})(
-            _reporting_errors(_command)
-        )
+_functions = {name: _function(command) for name, command in COMMANDS.items()}
+for _name, _call in {**_functions, "run": run, **serving.COMMANDS, **bench.COMMANDS}.items():
+    _parent = _score if _name.startswith("score ") else app
+    # A command whose last argument is `extra` is handed the options that it does not know.
+    _open = "extra" in inspect.signature(_call).parameters
+    _parent.command(_name.split()[-1], context_settings={"ignore_unknown_options": _open})(
+        reporting_errors(_call)
+    )
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     app(prog_name="beamkit")

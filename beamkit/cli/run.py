@@ -1,135 +1,81 @@
 """`beamkit run`: a recipe's one job, or its sweep."""
 
-import contextlib
-import dataclasses
-import io
-import json
 import shlex
-import tempfile
-import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import MISSING
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from beamkit.cli.decoding import FAILED_ROWS
-from beamkit.cli.engines import keeping_engine
-from beamkit.cli.search_options import ModelOptions, SearchOptions, engine_options, search_params
-from beamkit.errors import DataError, UsageError
+from beamkit.cli.printing import FAILED_ROWS, console, print_result
+from beamkit.errors import UsageError
+from beamkit.job.commands import COMMANDS, Command
+from beamkit.job.recipe import Recipe
+from beamkit.job.recipe_keys import arguments, lookup, normal
+from beamkit.setting import Setting
 
 if TYPE_CHECKING:
-    from beamkit.cli.recipe import Recipe, Run
-    from beamkit.cli.recipe_keys import Keys
     from beamkit.viewer.sweep import Point
 
-_READ_BY_A_SCORE = ("reference", "baseline", "gold")
-_SQL_SCORES = {"accuracy": "Accuracy", "oracle_accuracy": "Oracle", "error_rate": "Errors"}
 
+def _from_typer(name: str, parser: Any) -> Command:
+    """A command that Typer alone knows, such as `bench`."""
+    settings = {
+        one.name: Setting(
+            "",
+            one.name.upper() if one.param_type_name == "argument" else " ".join(one.opts),
+            name=one.name,
+            annotation=bool
+            if getattr(one, "is_flag", 0)
+            else Sequence[str]
+            if one.multiple or one.nargs != 1
+            else str,
+            default=MISSING if one.required else None if one.secondary_opts else False,
+        )
+        for one in parser.params
+    }
 
-def _parse(keys: "Keys", values: Mapping[str, Any]) -> Any:
-    try:
-        return keys.command.make_context(f"beamkit {keys.name}", keys.arguments(values))
-    except typer.BadParameter as error:
-        raise UsageError(error.format_message()) from error
-
-
-def _invoke(keys: "Keys", values: Mapping[str, Any]) -> int:
-    """The exit status of a command that ran to its end. Any other ends the recipe."""
-    with _parse(keys, values) as context:
+    def build(values: Mapping[str, Any]) -> Any:
         try:
-            keys.command.invoke(context)
-        except typer.Exit as exit:
-            if exit.exit_code not in (0, FAILED_ROWS):
-                raise
-            return exit.exit_code
-    return 0
+            context = parser.make_context(f"beamkit {name}", arguments(command, values))
+        except typer.BadParameter as error:
+            raise UsageError(error.format_message()) from error
+        return SimpleNamespace(run=lambda: parser.invoke(context))
+
+    return (command := Command(name, "", settings, build))
 
 
-def _steps(recipe: "Recipe", run: "Run") -> list[tuple["Keys", Mapping[str, Any]]]:
-    score = [(recipe.score.keys, run.score)] if recipe.score and run.score else []
-    return [(recipe.job.keys, run.job), *score]
-
-
-def _validate(recipe: "Recipe", run: "Run") -> None:
-    """A mistake in a sweep's last run must not wait for the others to finish."""
-    groups: dict[Any, Any] = {SearchOptions: search_params, ModelOptions: engine_options}
-    for keys, values in _steps(recipe, run):
-        parsed = _parse(keys, values).params
-        for group, check in groups.items():
-            names = [field.name for field in dataclasses.fields(group)]
-            if parsed.keys() >= set(names):
-                check(group(**{name: _kept(parsed[name]) for name in names}))
-
-
-def _kept(value: Any) -> Any:
-    """The parser gives a repeatable option that was left out as (), and the command gets None."""
-    return None if value == () else value
-
-
-def _check_score_files(score: Mapping[str, Any]) -> None:
-    if not any(score.get(key) for key in ("reference", "reference-column", "gold")):
-        raise UsageError("[score] needs a reference, or a reference-column.")
-    for key in _READ_BY_A_SCORE:
-        value = score.get(key) or []
-        for name in map(str, value if isinstance(value, list) else [value]):
-            if not name.startswith("hf:") and not Path(name).exists():
-                raise DataError(f"There is no file {name}, which [score] needs as its {key}.")
-
-
-def _quality(keys: "Keys", values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        _invoke(keys, {**values, "json": True})
-    report = json.loads(printed.getvalue())
-    if "scores" in report:
-        return list(report["scores"])
-    given = {name: report[key] for key, name in _SQL_SCORES.items() if report[key] is not None}
-    return [{"name": name, "score": score} for name, score in given.items()]
-
-
-def _measure(recipe: "Recipe", run: "Run", scratch: Path) -> "Point":
-    from beamkit.viewer.sweep import Point
-
-    keys, job = recipe.job.keys, dict(run.job)
-    if "stats" in keys:
-        job["stats"] = job.get("stats") or str(scratch / "stats.json")
-    started = time.perf_counter()
-    _invoke(keys, job)
-    stats: dict[str, Any] = {"decode_seconds": time.perf_counter() - started}
-    if "stats" in keys:
-        stats = json.loads(Path(job["stats"]).read_bytes())
-    scores = stats.get("scores") or []
-    if recipe.score and run.score:
-        scores = _quality(recipe.score.keys, run.score)
-    return Point.of(run.varied, job.get("output"), stats, scores)
-
-
-def _sweep(recipe: "Recipe", runs: Sequence["Run"]) -> int:
-    from rich.console import Console
-
-    from beamkit.viewer.sweep import label, sweep_table, write_plot, write_record
-
-    points: list[Point] = []
-    record, plot = (recipe.output.with_suffix(f".sweep.{kind}") for kind in ("json", "png"))
-    with keeping_engine(), tempfile.TemporaryDirectory() as scratch:
-        try:
-            for number, run in enumerate(runs, 1):
-                if not run.job.get("quiet"):
-                    typer.echo(f"Run {number} of {len(runs)}: {label(run.varied)}", err=True)
-                points.append(_measure(recipe, run, Path(scratch)))
-                write_record(points, record)
-        finally:  # the runs that did finish are worth seeing
-            if points:
-                Console(highlight=False, markup=False).print(sweep_table(points))
-                write_plot(points, recipe.path.stem, plot)
-                typer.echo(f"Wrote {record} and {plot}.", err=True)
-    return FAILED_ROWS if any(point.errors for point in points) else 0
+def _changes(words: Sequence[str], recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those to the job and its variables, and those to [score]. A repeated one makes a list."""
+    found: dict[bool, dict[str, list[Any]]] = {False: defaultdict(list), True: defaultdict(list)}
+    stream = iter(words)
+    for word in stream:
+        if not word.startswith("-"):
+            raise UsageError(f"{word!r} is not an option. Change a recipe with --KEY VALUE.")
+        flag, equals, value = word.partition("=")
+        is_score, key = flag.startswith("--score."), flag.lstrip("-").removeprefix("score.")
+        if (command := recipe.score_command if is_score else recipe.command) is None:
+            raise UsageError(f"{flag} changes [score], which the recipe does not have.")
+        setting, negated = Setting("A variable."), False
+        if is_score or normal(key) not in recipe.variables:
+            setting, negated = lookup(command, key)
+            key = setting.key
+        if (is_switch := negated or setting.kind is bool) and equals:
+            raise UsageError(f"{flag} takes no value.")
+        if (given := not negated if is_switch else value if equals else next(stream, None)) is None:
+            raise UsageError(f"{flag} needs a value.")
+        found[is_score][key].append(given)
+    job, score = ({k: v if len(v) > 1 else v[0] for k, v in one.items()} for one in found.values())
+    return job, score
 
 
 def run(
     context: typer.Context,
-    recipe: Annotated[Path, Argument(metavar="RECIPE", help="A TOML file: see docs/recipes.md.")],
+    path: Annotated[Path, Argument(metavar="RECIPE", help="A TOML file: see docs/recipes.md.")],
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the recipe and print its commands.")
     ] = False,
@@ -139,20 +85,28 @@ def run(
     ] = None,
 ) -> None:
     """Run a recipe. A list of values makes a sweep, which ends in a table and a plot."""
-    from beamkit.cli.recipe import load_recipe
-
-    if str(recipe).startswith("--"):
-        raise UsageError(f"Name the recipe first: beamkit run RECIPE {recipe} ...")
-    loaded = load_recipe(recipe, extra or (), context.find_root().command)
-    runs = loaded.runs()
-    for one in runs:
-        _validate(loaded, one)
+    if str(path).startswith("--"):
+        raise UsageError(f"Name the recipe first: beamkit run RECIPE {path} ...")
+    parsers = context.find_root().command.commands  # type: ignore[attr-defined]
+    others = [name for name in parsers if name not in (*COMMANDS, "score", "run")]
+    recipe = Recipe(path, COMMANDS | {name: _from_typer(name, parsers[name]) for name in others})
+    recipe.plan(*_changes(extra or (), recipe))
     if dry_run:
-        for keys, values in (step for one in runs for step in _steps(loaded, one)):
-            typer.echo(f"beamkit {keys.name} {shlex.join(keys.arguments(values))}")
+        for command, values in (step for one in recipe.runs for step in one.steps):
+            shown = {name: command.settings[name].shown(value) for name, value in values.items()}
+            typer.echo(f"beamkit {command.name} {shlex.join(arguments(command, shown))}")
         return
-    if runs[0].score:
-        _check_score_files(runs[0].score)
-    if loaded.swept:
-        raise typer.Exit(_sweep(loaded, runs))
-    raise typer.Exit(max([_invoke(*step) for step in _steps(loaded, runs[0])]))
+
+    from beamkit.job.sweep import carry_out
+    from beamkit.viewer.sweep import sweep_table
+
+    points: list[Point] = []
+    try:
+        points.extend(carry_out(recipe, print_result))
+    finally:
+        if points and points[0].settings:
+            console().print(sweep_table(points))
+            written = " and ".join(str(recipe.sweep_file(kind)) for kind in ("json", "png"))
+            typer.echo(f"Wrote {written}.", err=True)
+    if any(point.errors for point in points):
+        raise typer.Exit(FAILED_ROWS)

@@ -1,21 +1,20 @@
 """Banned words and stop strings. Both watch the text, so no tokenization slips past them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
 from beamkit.constraints.bits import Bits, token_set
 from beamkit.constraints.vocabulary import Vocabulary
+from beamkit.text.scripts import UNSPACED_LETTER
 
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _CACHED_STATES = 4096
 _LONGEST_CHARACTER = 4
 
 
 def is_word_character(char: str) -> bool:
     """A letter or digit of a script that puts spaces between words. "" is none."""
-    return char.isalnum() and not unicodedata.name(char, "").startswith(_UNSPACED_SCRIPTS)
+    return char.isalnum() and not UNSPACED_LETTER.match(char)
 
 
 def _first_character(data: bytes) -> str:

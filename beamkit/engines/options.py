@@ -1,57 +1,81 @@
 """How an engine is to be started. Imports nothing heavy, so the command line can use it."""
 
-import re
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from beamkit.errors import UsageError
+from beamkit.setting import Setting, Settings
+from beamkit.sizes import format_bytes as format_bytes
+from beamkit.sizes import parse_bytes as parse_bytes
 
 ENGINES = ("auto", "embedded", "vllm", "remote")
 DTYPES = ("float32", "bfloat16", "float16", "int8")
 _REMOTE_ONLY = ("base_url", "served_model", "concurrency")
 _LOCAL_ONLY = ("device", "dtype", "lora", "memory_budget", "vllm_args")
-_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
-def parse_bytes(size: int | str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT]?)(?:I?B)?", str(size).strip().upper())
-    if match is None or not (count := int(float(match[1]) * _UNITS[match[2]])):
-        raise UsageError(f"A size is written like 512MB or 4GB; got {size!r}.")
-    return count
+def _dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
-def format_bytes(count: int) -> str:
-    unit = max((u for u in _UNITS if _UNITS[u] <= max(count, 1)), key=_UNITS.__getitem__)
-    return f"{count / _UNITS[unit]:.1f} {unit}B"
+def _with_underscores(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {str(name).replace("-", "_"): value for name, value in dict(arguments).items()}
 
 
 @dataclass(frozen=True)
-class EngineOptions:
+class EngineOptions(Settings, panel="Model"):
     """docs/engines.md defines each field."""
 
-    engine: str = "auto"
-    device: str | None = None
-    dtype: str | None = None
-    lora: str | None = None
-    revision: str | None = None
-    memory_budget: int | None = None
-    max_rows: int | None = None
-    vllm_args: Mapping[str, Any] = field(default_factory=dict)
-    base_url: str | None = field(default=None, repr=False)  # it may hold a password
-    served_model: str | None = None
-    concurrency: int | None = None
-    screen: int | None = None
+    engine: Annotated[str, Setting("What runs the model.", choices=ENGINES)] = "auto"
+    device: Annotated[
+        str | None,
+        Setting(
+            "A torch device. Default: the accelerator, if any.",
+            metavar="cpu|cuda|...",
+            convert=str,
+            recorded=False,
+        ),
+    ] = None
+    dtype: Annotated[
+        str | None, Setting("The type of the weights.", choices=DTYPES, convert=_dtype_name)
+    ] = None
+    lora: Annotated[
+        str | None, Setting("A PEFT LoRA adapter's name or folder.", convert=os.fspath)
+    ] = None
+    revision: Annotated[str | None, Setting("A branch, tag or commit of the model.")] = None
+    memory_budget: Annotated[
+        int | None,
+        Setting("Memory for KV, such as 4GB.", metavar="SIZE", convert=parse_bytes, recorded=False),
+    ] = None
+    max_rows: Annotated[
+        int | None, Setting("The most beams in one step.", low=1, recorded=False)
+    ] = None
+    vllm_args: Annotated[
+        Mapping[str, Any],
+        Setting(
+            "An argument for vllm.LLM.",
+            "--vllm-arg",
+            metavar="NAME=VALUE",
+            convert=_with_underscores,
+            secret=True,
+        ),
+    ] = field(default_factory=dict)
+    base_url: Annotated[str | None, Setting("The remote engine's endpoint.", secret=True)] = field(
+        default=None, repr=False
+    )
+    served_model: Annotated[str | None, Setting("Its name for the model, if not --model.")] = None
+    concurrency: Annotated[
+        int | None, Setting("Calls to it at once. Default: 16.", low=1, recorded=False)
+    ] = None
+    screen: Annotated[
+        int | None,
+        Setting("Lossy: rank tokens in int8, and redo this many exactly, such as 16.", low=1),
+    ] = None
 
     def __post_init__(self) -> None:
-        if self.engine not in ENGINES:
-            raise UsageError(f"engine must be one of {', '.join(ENGINES)}; got {self.engine!r}.")
-        if self.dtype not in (None, *DTYPES):
-            raise UsageError(f"dtype must be one of {', '.join(DTYPES)}; got {self.dtype!r}.")
-        for name in ("max_rows", "concurrency", "screen"):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and value > 0):
-                raise UsageError(f"{name} must be a whole number, 1 or more; got {value!r}.")
+        super().__post_init__()
         if self.lossy and self.engine not in ("auto", "embedded"):
             raise UsageError(f"int8 and screening are the embedded engine's, not {self.engine}'s.")
         if self.screen and self.dtype not in (None, "float32", "int8"):

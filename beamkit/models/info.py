@@ -7,16 +7,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pydantic
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 from transformers.utils import cached_file, logging
 
 from beamkit.constraints.guide import GuideCompiler
 from beamkit.constraints.vocabulary import Vocabulary
-from beamkit.errors import ModelError, RowError, first_line
+from beamkit.errors import ModelError, RowError, UsageError, first_line
 
 _TOKENIZER_FILES = ("tokenizer*.json", "vocab.*", "*.model", "*.spm")
 # transformers writes an enormous number for a tokenizer that has no limit.
 _NO_LIMIT = 10**9
+# transformers takes any value for these, and a wrong one would fail in the middle of a search.
+_GENERATION_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("num_beams", "no_repeat_ngram_size", "forced_bos_token_id"), int),
+    **dict.fromkeys(("max_length", "min_length", "max_new_tokens", "min_new_tokens"), int),
+    **dict.fromkeys(("length_penalty", "repetition_penalty"), float),
+    **dict.fromkeys(("eos_token_id", "forced_eos_token_id"), int | list[int]),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,15 +137,29 @@ def generation_settings(config: Any) -> dict[str, Any]:
     return {key: value for key, value in config.to_dict().items() if value is not None}
 
 
+def _generation_config(name: str, revision: str | None) -> Any:
+    try:
+        cached_file(name, "generation_config.json", revision=revision)
+    except OSError:  # older models keep these settings in config.json
+        return GenerationConfig.from_pretrained(
+            name, "config.json", revision=revision, _from_model_config=True
+        )
+    with loading(f"the generation_config.json of {name!r}", "Mend that file, or remove it."):
+        config = GenerationConfig.from_pretrained(name, revision=revision)
+        for key, kind in _GENERATION_TYPES.items():
+            try:
+                pydantic.TypeAdapter(kind | None).validate_python(getattr(config, key), strict=True)
+            except ValueError:
+                raise ValueError(f"{key} cannot be {getattr(config, key)!r:.40}") from None
+        return config
+
+
 def load_info(name: str, revision: str | None = None) -> ModelInfo:
+    if revision is not None and Path(name).is_dir():
+        raise UsageError(f"{name} is a folder, which has no revisions. Leave out --revision.")
     with loading(f"the model {name!r}", MODEL_REMEDY):
         config = AutoConfig.from_pretrained(name, revision=revision)
-        try:
-            generation = GenerationConfig.from_pretrained(name, revision=revision)
-        except OSError:  # older models keep these settings in config.json
-            generation = GenerationConfig.from_pretrained(
-                name, "config.json", revision=revision, _from_model_config=True
-            )
+        generation = _generation_config(name, revision)
         folder, tokenizer, commit = Path(name), None, None
         # Given no files, transformers would make up a tokenizer with an empty vocabulary.
         if not folder.is_dir() or any(any(folder.glob(files)) for files in _TOKENIZER_FILES):

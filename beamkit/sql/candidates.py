@@ -11,7 +11,7 @@ from typing import Literal
 from beamkit.errors import RowError
 from beamkit.sql.catalog import Database
 from beamkit.sql.dialects import SQLITE
-from beamkit.sql.limits import Execution, ResultRow, Status
+from beamkit.sql.limits import AnswerRow, Execution, Status
 from beamkit.sql.text import tidy
 from beamkit.sql.validation import (
     canonical,
@@ -55,7 +55,7 @@ def _plain(value: object) -> object:
     return str(value) if isinstance(value, int) else repr(value)
 
 
-def _digest(rows: Iterable[ResultRow]) -> str:
+def _digest(rows: Iterable[AnswerRow]) -> str:
     """Rows in any order: a vote is on the answer, and the likeliest query for it sets the order."""
     lines = sorted(ascii(tuple(map(_plain, row))) for row in rows)
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()

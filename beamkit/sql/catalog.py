@@ -8,10 +8,10 @@ from typing import Self
 
 from beamkit.errors import DataError, UsageError
 from beamkit.sql.dialects import DIALECTS, SQLITE, Dialect, quoted
-from beamkit.sql.limits import Execution, Limits
+from beamkit.sql.limits import Execution, QueryLimits
 from beamkit.sql.location import SUFFIXES, Location
 from beamkit.sql.schema import Schema, Table
-from beamkit.sql.worker import Worker
+from beamkit.sql.worker import QueryProcess
 
 _SAMPLED_ROWS = 100
 
@@ -29,7 +29,9 @@ def _nameable(tables: Iterable[Table]) -> list[Table]:
 class Database:
     """`dialect` is needed only for a DDL file, which does not say what it is written for."""
 
-    def __init__(self, location: Location, worker: Worker, dialect: Dialect | None, samples: int):
+    def __init__(
+        self, location: Location, worker: QueryProcess, dialect: Dialect | None, samples: int
+    ):
         self.location, self._worker, self._samples = location, worker, samples
         kind = location.kind()
         self.executes = kind != "ddl"
@@ -87,10 +89,14 @@ class Catalog:
     """One file or URL answers for every `db_id`; a folder has a database for each."""
 
     def __init__(
-        self, location: Location, limits: Limits, dialect: Dialect | None = None, samples: int = 0
+        self,
+        location: Location,
+        limits: QueryLimits,
+        dialect: Dialect | None = None,
+        samples: int = 0,
     ):
         self._location, self._dialect, self._samples = location, dialect, samples
-        self._worker = Worker(limits)
+        self._worker = QueryProcess(limits)
         self._opened: dict[Location, Database] = {}
         path = location.path
         self._files = _files(path) if path is not None and path.is_dir() else None

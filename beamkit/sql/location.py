@@ -3,10 +3,12 @@
 import os
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from beamkit.errors import DataError, UsageError
+from beamkit.messages import HIDDEN, secrets_in, without_secrets
+from beamkit.setting import Setting
 
 Kind = Literal["sqlite", "duckdb", "postgres", "ddl"]
 
@@ -14,10 +16,7 @@ DDL_SUFFIXES = (".sql", ".ddl")
 SUFFIXES = (".sqlite", ".sqlite3", ".db", ".duckdb", ".ddb", *DDL_SUFFIXES)
 
 _SCHEME = re.compile(r"([A-Za-z][\w.-]*)(\+\w+)?://")
-# Greedy, so that a password is hidden whole even where its @ or / should have been escaped.
 _IN_USER = re.compile(r"://[^:/]*:(.*)@", re.DOTALL)
-_IN_SETTING = re.compile(r"(?:[?&]\w*password=([^&]*))|(?:\bpassword\s*=\s*(.*))", re.I | re.DOTALL)
-_HIDDEN = "***"
 
 
 class Location:
@@ -52,22 +51,14 @@ class Location:
     def path(self) -> Path | None:
         return None if self.url else Path(self._text).expanduser()
 
-    def _secrets(self) -> list[tuple[int, int]]:
-        found = (*_IN_USER.finditer(self._text), *_IN_SETTING.finditer(self._text))
-        return [match.span(match.lastindex or 0) for match in found]
-
     def scrub(self, message: str) -> str:
         """Another library's message, which may quote the URL or a part of it."""
-        for start, end in self._secrets():
-            for secret in filter(None, (self._text[start:end], unquote(self._text[start:end]))):
-                message = message.replace(secret, _HIDDEN)
+        for secret in secrets_in(self._text):
+            message = message.replace(secret, HIDDEN).replace(unquote(secret), HIDDEN)
         return message
 
     def __str__(self) -> str:
-        text = self._text
-        for start, end in sorted(self._secrets(), reverse=True):
-            text = text[:start] + _HIDDEN + text[end:]
-        return text
+        return str(without_secrets(self._text))
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
@@ -99,3 +90,13 @@ class Location:
             f"{self} is {'not a SQLite or DuckDB database' if head else 'empty'}. A file of "
             "CREATE TABLE statements must be named *.sql or *.ddl."
         )
+
+
+DatabaseSetting = Annotated[
+    Any,
+    Setting(
+        "A SQLite or DuckDB file, a folder of them, a PostgreSQL URL, or DDL.",
+        convert=Location,
+        secret=True,
+    ),
+]

@@ -22,7 +22,7 @@ from beamkit.sql.backends.base import Backend
 from beamkit.sql.backends.duck import DuckDB
 from beamkit.sql.backends.postgres import Postgres
 from beamkit.sql.backends.sqlite import SQLite
-from beamkit.sql.limits import Execution, Limits, out_of_memory, timed_out
+from beamkit.sql.limits import Execution, QueryLimits, out_of_memory, timed_out
 from beamkit.sql.location import Location
 from beamkit.sql.schema import Table
 
@@ -33,7 +33,7 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; import beamkit.sql.worker as w
 
 
 @contextlib.contextmanager
-def _watched(backend: Backend, limits: Limits) -> Iterator[None]:
+def _watched(backend: Backend, limits: QueryLimits) -> Iterator[None]:
     """The worker watches itself, so that a query ends even if the job has been killed."""
     process, done = psutil.Process(), threading.Event()
     deadline, most = time.monotonic() + limits.timeout, process.memory_info().rss + limits.memory
@@ -56,7 +56,7 @@ def _watched(backend: Backend, limits: Limits) -> Iterator[None]:
         watcher.join()
 
 
-def _execute(backend: Backend, sql: str, limits: Limits) -> Execution:
+def _execute(backend: Backend, sql: str, limits: QueryLimits) -> Execution:
     started = time.monotonic()
     try:
         with _watched(backend, limits):
@@ -100,10 +100,10 @@ def serve() -> None:
         backend.close()
 
 
-class Worker:
+class QueryProcess:
     """Starts its process when first asked, and again after a query has ended it."""
 
-    def __init__(self, limits: Limits):
+    def __init__(self, limits: QueryLimits):
         self.limits = limits
         self._process: subprocess.Popen[bytes] | None = None
 

@@ -1,52 +1,41 @@
 """What a task is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
-import pyarrow as pa
-
-from beamkit.data.columns import text_column, value_at
-from beamkit.data.results import HYPOTHESIS_FIELDS, Outcome
-from beamkit.data.source import Row, Source
-from beamkit.errors import RowError
-from beamkit.models.info import ModelInfo
+from beamkit.errors import UsageError
+from beamkit.formats.columns import text_column
 from beamkit.params import BeamParams
-from beamkit.types import Hypothesis, Result
+from beamkit.setting import Setting, Settings
 
-MAX_TEXT_CHARACTERS = 1_000_000
+if TYPE_CHECKING:
+    from beamkit.formats.files import Files
+    from beamkit.formats.source import Source
+    from beamkit.models.info import ModelInfo
+    from beamkit.tasks.solver import Solver
 
-
-class Search(NamedTuple):
-    """A request that has no id yet."""
-
-    prompt: tuple[int, ...]
-    params: BeamParams
-    shared_tokens: int = 0
+PLACE = "{text}"
 
 
-# A row's work: it yields searches and is sent their results, as often as it needs.
-Solving = Generator[Sequence[Search], Sequence[Result], Outcome]
+def _template(template: str) -> str:
+    if not isinstance(template, str) or template.count(PLACE) != 1:
+        raise UsageError(f"A template must have {PLACE} in it, once; got {template!r:.80}.")
+    return template
 
 
-class Solver(ABC):
-    """A task, set up for one model and one input."""
-
-    params: BeamParams
-
-    @abstractmethod
-    def solve(self, row: Row) -> Solving:
-        """Raises RowError where the row fails."""
-
-    def close(self) -> None:  # noqa: B027
-        """Release whatever it has opened."""
+Template = Annotated[str | None, Setting("A prompt with {text} in it.", convert=_template)]
 
 
-class Task(ABC):
-    """A task's settings. Subclasses are frozen dataclasses, recorded in the result's metadata."""
+class Task(Settings, ABC):
+    """A task's settings, as a frozen dataclass. Its docstring is the command's help."""
 
     name: ClassVar[str]
-    hypothesis_fields: ClassVar[Mapping[str, pa.DataType]] = HYPOTHESIS_FIELDS
+    # The kind of score that suits its results.
+    score: ClassVar[str] = "exact"
+    # What it adds to each hypothesis, with Arrow's names for the types.
+    extra_fields: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
     def default_model(self) -> str: ...
@@ -55,47 +44,25 @@ class Task(ABC):
     def usual_columns(self) -> Sequence[str]:
         """Names by which the text column is known when several could be it."""
 
-    def columns(self, source: Source, column: str | None) -> dict[str, str]:
+    @abstractmethod
+    def solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":
+        """Raises for a model or settings that the task cannot work with."""
+
+    def columns(self, source: "Source", column: str | None) -> dict[str, str]:
         """The input's field for each of the task's, which are what `Solver.solve` is given."""
         return {"text": text_column(source, column, self.usual_columns())}
 
-    @abstractmethod
-    def solver(self, info: ModelInfo, params: BeamParams) -> Solver:
-        """Raises for a model or settings that the task cannot work with."""
+    def code_page(self) -> str | None:
+        """Of the input's language, if the task knows that."""
+        return None
 
+    def with_files_read(self, files: "Files") -> Self:
+        """The task with the content of each file that it names in place of the name."""
+        return self
 
-def select(row: Row, columns: Mapping[str, str]) -> Row:
-    return {name: value_at(row, path) for name, path in columns.items()}
+    def databases(self) -> Sequence[Path]:
+        """Files that it reads as it goes."""
+        return ()
 
-
-def text_of(row: Row) -> str:
-    text = row["text"]
-    if not isinstance(text, str):
-        held = "nothing" if text is None else f"{type(text).__name__} {text!r:.40}"
-        raise RowError(f"The row has {held} where its text should be.")
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise RowError(
-            f"The text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARACTERS:,}. "
-            "Cut it into several rows."
-        )
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise RowError(f"The text is not valid Unicode: {error.reason}.") from error
-    return text
-
-
-def hypotheses(result: Result) -> list[Hypothesis]:
-    if result.error is not None:
-        raise RowError(result.error)
-    return result.hypotheses
-
-
-def entry(hypothesis: Hypothesis, **changes: Any) -> dict[str, Any]:
-    return {**vars(hypothesis), **changes}
-
-
-def finished(nbest: Sequence[Hypothesis], flags: Iterable[str] = ()) -> Outcome:
-    cut_off = ["cut_off"] if nbest[0].finish_reason == "length" else []
-    marks = tuple(dict.fromkeys([*flags, *cut_off]))
-    return Outcome(nbest[0].text, [entry(one) for one in nbest], flags=marks)
+    def constrained(self, params: BeamParams) -> BeamParams:
+        return params

@@ -1,59 +1,44 @@
 """Continuing a prompt, or answering it as a chat message."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from beamkit.data.source import Row
-from beamkit.errors import RowError
-from beamkit.models.info import ModelInfo
-from beamkit.models.settings import prompt_limit
 from beamkit.params import BeamParams
-from beamkit.tasks.base import Search, Solver, Solving, Task, finished, hypotheses, text_of
-from beamkit.tasks.prompts import PLACE, Prompter, chat_text, check_template
-from beamkit.text.suspect import suspicions
+from beamkit.setting import Setting
+from beamkit.tasks.base import PLACE, Task, Template
 
+if TYPE_CHECKING:
+    from beamkit.formats.files import Files
+    from beamkit.models.info import ModelInfo
+    from beamkit.tasks.solver import Solver
 
-class PromptSolver(Solver):
-    """One search for each row."""
-
-    def __init__(self, prompter: Prompter):
-        self._prompter, self.params = prompter, prompter.params
-
-    def _conversation(self, messages: list[Mapping[str, str]]) -> tuple[int, ...]:
-        info = self._prompter.info
-        if not all(
-            isinstance(one, Mapping) and {"role", "content"} <= set(one) for one in messages
-        ):
-            raise RowError("Each message of a conversation needs a role and a content.")
-        if self._prompter.template != PLACE:
-            raise RowError("A template applies to a text, and this row is a conversation.")
-        tokens = tuple(info.encode(chat_text(info, messages), special_tokens=False))
-        if len(tokens) > (limit := prompt_limit(info, self.params) or len(tokens)):
-            raise RowError(f"The conversation has {len(tokens)} tokens; {limit} fit. Shorten it.")
-        return tokens
-
-    def solve(self, row: Row) -> Solving:
-        flags: list[str] = []
-        if self._prompter.chat and isinstance(row["text"], list):
-            prompt = self._conversation(row["text"])
-        else:
-            prompt, flags = self._prompter(text_of(row))
-        (result,) = yield [Search(prompt, self.params)]
-        nbest = hypotheses(result)
-        if not self.params.constraints.structured:
-            flags += suspicions(str(row["text"]), nbest[0].text)
-        return finished(nbest, flags)
+# They are recorded with the search settings that they become.
+_FORMS = ("choices", "regex", "json_schema", "grammar")
 
 
 @dataclass(frozen=True)
 class Generate(Task):
+    """Continue each row. The default model is HuggingFaceTB/SmolLM2-360M-Instruct."""
+
     name = "generate"
 
-    chat: bool = False
-    template: str | None = None
-
-    def __post_init__(self) -> None:
-        check_template(self.template)
+    chat: Annotated[bool, Setting("Send each row as a chat message.")] = False
+    template: Template = None
+    choices: Annotated[Path | Any, Setting("The allowed outputs, one a line.", recorded=False)] = (
+        None
+    )
+    regex: Annotated[str | None, Setting("The whole output must match this.", recorded=False)] = (
+        None
+    )
+    json_schema: Annotated[
+        Path | str | Mapping[str, Any] | None,
+        Setting("The output is JSON of this schema.", recorded=False),
+    ] = None
+    grammar: Annotated[
+        Path | str | None, Setting("The output follows this Lark grammar.", recorded=False)
+    ] = None
 
     def default_model(self) -> str:
         return "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -61,5 +46,19 @@ class Generate(Task):
     def usual_columns(self) -> Sequence[str]:
         return "prompt", "text", "input", "question", "messages"
 
-    def solver(self, info: ModelInfo, params: BeamParams) -> Solver:
+    def with_files_read(self, files: "Files") -> Self:
+        read: dict[str, Any] = {
+            name: files.text(path) for name, path in vars(self).items() if isinstance(path, Path)
+        }
+        if "choices" in read:
+            read["choices"] = [line for line in read["choices"].split("\n") if line.strip()]
+        return replace(self, **read)
+
+    def constrained(self, params: BeamParams) -> BeamParams:
+        given = {name: form for name in _FORMS if (form := getattr(self, name)) is not None}
+        return replace(params, constraints=replace(params.constraints, **given))
+
+    def solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":
+        from beamkit.tasks.prompts import Prompter, PromptSolver
+
         return PromptSolver(Prompter(info, params, self.template or PLACE, self.chat))

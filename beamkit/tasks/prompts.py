@@ -1,33 +1,21 @@
 """A row's text as a prompt: a template around it, and the model's chat format around that."""
 
 import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from beamkit.errors import RowError, UnsupportedError, UsageError, first_line
+from beamkit.errors import RowError, UnsupportedError
+from beamkit.formats.columns import Row
+from beamkit.formats.results import Outcome
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import prompt_limit
 from beamkit.params import BeamParams
-
-PLACE = "{text}"
-
-
-def check_template(template: str | None, place: str = PLACE) -> None:
-    if template is not None and template.count(place) != 1:
-        raise UsageError(f"A template must have {place} in it, once; got {template!r:.80}.")
-
-
-def chat_text(info: ModelInfo, messages: Sequence[Mapping[str, Any]]) -> str:
-    try:
-        return str(
-            info.need_tokenizer().apply_chat_template(
-                list(messages), tokenize=False, add_generation_prompt=True
-            )
-        )
-    except Exception as error:  # a template may raise anything
-        raise RowError(f"The chat template refused the row: {first_line(error)}") from error
+from beamkit.tasks.base import PLACE
+from beamkit.tasks.chat import chat_tokens, literal
+from beamkit.tasks.solver import Search, Solver, Solving, finished, hypotheses, text_of
+from beamkit.text.sentences import has_words
+from beamkit.text.suspect import suspicions
 
 
 @dataclass(frozen=True)
@@ -53,10 +41,10 @@ class Prompter:
     def _encode(self, text: str, limit: int | None = None) -> tuple[int, ...]:
         if self.source_code and self.info.tokenizer.src_lang != self.source_code:
             self.info.tokenizer.src_lang = self.source_code
-        prompt = self.template.replace(PLACE, text)
         if self.chat:
-            prompt = chat_text(self.info, [{"role": "user", "content": prompt}])
-        return tuple(self.info.encode(prompt, special_tokens=not self.chat, limit=limit))
+            content = self.template.replace(PLACE, literal(self.info, text))
+            return chat_tokens(self.info, [{"role": "user", "content": content}])
+        return tuple(self.info.encode(self.template.replace(PLACE, text), limit=limit))
 
     def fits(self, text: str) -> bool:
         limit = prompt_limit(self.info, self.params)
@@ -73,3 +61,42 @@ class Prompter:
             return self._encode(text, limit), ["truncated"]
         kept = bisect.bisect(range(len(text)), False, key=lambda end: not self.fits(text[:end]))
         return self._encode(text[: kept - 1]), ["truncated"]
+
+
+class PromptSolver(Solver):
+    """One search for each row."""
+
+    def __init__(self, prompter: Prompter):
+        self._prompter, self.params = prompter, prompter.params
+
+    def _conversation(self, messages: list[Mapping[str, str]]) -> tuple[int, ...]:
+        info = self._prompter.info
+        if not all(
+            isinstance(one, Mapping) and {"role", "content"} <= set(one) for one in messages
+        ):
+            raise RowError("Each message of a conversation needs a role and a content.")
+        if self._prompter.template != PLACE:
+            raise RowError("A template applies to a text, and this row is a conversation.")
+        tokens = chat_tokens(info, literal(info, messages))
+        if len(tokens) > (limit := prompt_limit(info, self.params) or len(tokens)):
+            raise RowError(f"The conversation has {len(tokens)} tokens; {limit} fit. Shorten it.")
+        return tokens
+
+    def solve(self, row: Row) -> Solving:
+        flags: list[str] = []
+        if self._prompter.chat and isinstance(row["text"], list):
+            prompt = self._conversation(row["text"])
+        else:
+            prompt, flags = self._prompter(text_of(row))
+        (result,) = yield [Search(prompt, self.params)]
+        nbest = hypotheses(result)
+        if not self.params.constraints.structured:
+            flags += suspicions(str(row["text"]), nbest[0].text)
+        return finished(nbest, flags)
+
+
+class SummarySolver(PromptSolver):
+    def solve(self, row: Row) -> Solving:
+        if not has_words(text := text_of(row)):  # a model would invent something
+            return Outcome(text)
+        return (yield from super().solve(row))

@@ -5,13 +5,15 @@ import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
+from beamkit.text.scripts import JOINED_LETTER
 from beamkit.text.spans import Span
 
 _INVISIBLE = ("Cf", "Mn", "Me")  # joiners and marks, which belong to the character before them
 
 
-def _is_unspaced(char: str) -> bool:
-    return unicodedata.east_asian_width(char) in "WF"
+def _stands_alone(char: str) -> bool:
+    """A letter that is no part of a word beside it, or a wide sign such as an emoji."""
+    return bool(JOINED_LETTER.match(char)) or unicodedata.east_asian_width(char) in "WF"
 
 
 class Alphabet:
@@ -33,10 +35,10 @@ class Alphabet:
         """A run grows over the letters and digits that touch it: `₹5`, `Özdemir`."""
 
         def joins(char: str) -> bool:
-            return char.isalnum() and not _is_unspaced(char)
+            return char.isalnum() and not _stands_alone(char)
 
         run = text[start:end]
-        if any(map(_is_unspaced, run)) or all(unicodedata.category(c) == "So" for c in run):
+        if any(map(_stands_alone, run)) or all(unicodedata.category(c) == "So" for c in run):
             return start, end
         while start and joins(text[start - 1]):
             start -= 1

@@ -1,15 +1,16 @@
 """Terms that must be translated in one way."""
 
-import re
 import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import regex
+
 from beamkit.errors import UsageError
+from beamkit.text.scripts import JOINED
 
 # A word of a script that has no spaces may begin and end anywhere.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+_TOKEN = regex.compile(rf"[[\p{{L}}\p{{N}}_]--[{JOINED}]]+|\S", regex.VERSION1)
 
 
 class Term(NamedTuple):

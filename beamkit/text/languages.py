@@ -7,8 +7,20 @@ from dataclasses import dataclass
 import langcodes
 
 from beamkit.errors import UsageError
+from beamkit.text.scripts import UNSPACED_SCRIPTS
 
-_UNSPACED_SCRIPTS = {"Hans", "Hant", "Hani", "Jpan", "Thai", "Laoo", "Khmr", "Mymr", "Tibt"}
+WESTERN_CODE_PAGE = "windows-1252"
+# What Windows saves a language in, where that is neither Unicode nor the Western code page.
+_CODE_PAGES = {
+    "windows-1250": ("bs", "cs", "hr", "hu", "pl", "ro", "sk", "sl", "sq"),
+    "windows-1251": ("be", "bg", "mk", "ru", "uk"),
+    "windows-1253": ("el",),
+    "windows-1254": ("az", "tr"),
+    "windows-1255": ("he",),
+    "windows-1256": ("ar", "fa", "ur"),
+    "windows-1257": ("et", "lt", "lv"),
+    "windows-1258": ("vi",),
+}
 
 
 def _from_code(code: str) -> langcodes.Language | None:
@@ -79,12 +91,21 @@ class Language:
         return plain.update_dict({"script": self._script}).display_name()
 
     @property
+    def column_names(self) -> tuple[str, ...]:
+        """What a column of its texts may be called."""
+        return self.given, self.code, self.name, f"translation.{self.code}"
+
+    @property
     def _script(self) -> str | None:
         return self.tag.maximize().script
 
     @property
     def uses_spaces(self) -> bool:
-        return self._script not in _UNSPACED_SCRIPTS
+        return not any(self._script in script.codes for script in UNSPACED_SCRIPTS)
+
+    @property
+    def code_page(self) -> str | None:
+        return next((page for page, codes in _CODE_PAGES.items() if self.code in codes), None)
 
     def among(self, codes: Iterable[str]) -> str | None:
         """The code for this language, if there is one. A neighbouring language does not count."""

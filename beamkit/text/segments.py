@@ -2,20 +2,22 @@
 
 import bisect
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 
+import regex
+
+from beamkit.text.scripts import UNSPACED
 from beamkit.text.sentences import Sentences, sentence_ends
 from beamkit.text.spans import Span, blanked
 
 # Where an overlong sentence is cut, best first: after a clause, at a space, between ideographs.
 _JOINTS = [
-    re.compile(pattern)
+    regex.compile(pattern)
     for pattern in (
         r"[.!?;:]\s+|[；：]",
         r",\s+|\s[–—-]\s+|[，、]",
         r"\s+",
-        r"[\u0e00-\u0eff\u2e80-\u9fff]",
+        f"[{UNSPACED}]",
     )
 ]
 

@@ -1,14 +1,16 @@
 """A view's figures against references: for the whole file, and for each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from beamkit.data.corpus import read_references, read_system, recorded_language
-from beamkit.data.source import Source
-from beamkit.metrics.choice import MetricChoice
-from beamkit.metrics.metric import References
-from beamkit.metrics.report import row_statistics
+from beamkit.formats.files import Files
+from beamkit.scoring.kinds import KINDS
+from beamkit.scoring.metric import References
+from beamkit.scoring.references import read_references
+from beamkit.scoring.results import Predictions
+from beamkit.scoring.system import row_statistics
+from beamkit.scoring.texts import read_system
+from beamkit.viewer.settings import Showing
 
 # The last of each is also given row by row.
 _METRICS = {"translation": ("bleu", "chrf++"), "summary": ("rouge1", "rouge2", "rougeL")}
@@ -24,19 +26,14 @@ class Quality:
     references: References
 
 
-def measure_quality(
-    source: Source,
-    prefix: str,
-    files: Sequence[Source],
-    column: str | None,
-    kind: str | None,
-    record: Mapping[str, Any],
-) -> Quality:
-    summarised = record.get("task", {}).get("name") == "summarize"
-    kind = kind or ("summary" if summarised else "translation")
-    choice = MetricChoice(kind, _METRICS.get(kind, ()), recorded_language(record))
-    system = read_system(source, prefix=prefix, with_nbest=False)
-    references = read_references(files, column, source, len(system.predictions))
+def measure_quality(asked: Showing, predictions: Predictions, files: Files) -> Quality:
+    task = predictions.record.get("task", {})
+    kind = asked.score or ("summary" if task.get("name") == "summarize" else "translation")
+    choice = KINDS[kind].build({"metric": _METRICS.get(kind), "language": task.get("target")})
+    system, source = read_system(predictions), predictions.source
+    references = read_references(
+        asked.reference, asked.reference_column, source, files, files.options, choice.language
+    )
     figures = []
     for metric in choice.metrics(references):
         own, _ = row_statistics(metric, system, references)

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from beamkit.data.predictions import ResultRow
-from beamkit.data.results import HYPOTHESIS_FIELDS
+from beamkit.formats.results import HYPOTHESIS_FIELDS
+from beamkit.scoring.results import ResultRow
 from beamkit.viewer.spelling import Entry
 
 # The least probability of each shade, from sure to unsure.
 SHADES = (0.8, 0.5, 0.2, 0.0)
+# Stands between the columns of an input, where several are shown.
+BETWEEN_COLUMNS = " │ "
 _LOW_CONFIDENCE = 0.4
 _SQL = ("verdict", "message", "rows", "vote", "attempt")
 _USABLE = ("ok", "row_limit", "valid")
@@ -78,7 +80,7 @@ class ShownRow:
 def _flags(row: ResultRow, best: Mapping[str, Any], sureness: float | None) -> tuple[str, ...]:
     if row.prediction is None:
         return ("failed",)
-    scores = [score for one in row.nbest if (score := finite(one.get("score"))) is not None]
+    scores = [score for one in row.nbest or () if (score := finite(one.get("score"))) is not None]
     own = finite(best.get("score"))
     marks = {
         "cut_off": best.get("finish_reason") == "length",
@@ -90,11 +92,10 @@ def _flags(row: ResultRow, best: Mapping[str, Any], sureness: float | None) -> t
 
 
 def shown_row(row: ResultRow, input: str) -> ShownRow:
-    texts = [one["text"] for one in row.nbest]
+    nbest = row.nbest or ()
+    texts = [one["text"] for one in nbest]
     chosen = texts.index(row.prediction) if row.prediction in texts else None
-    best = {} if chosen is None else row.nbest[chosen]
+    best = {} if chosen is None else nbest[chosen]
     sureness = confidence(best)
     flags = _flags(row, best, sureness)
-    return ShownRow(
-        row.number, input, row.prediction, row.nbest, chosen, row.error, sureness, flags
-    )
+    return ShownRow(row.number, input, row.prediction, nbest, chosen, row.error, sureness, flags)

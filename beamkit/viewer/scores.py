@@ -1,13 +1,17 @@
 """Scores as a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from beamkit.metrics.diversity import Diversity
-from beamkit.metrics.report import Scored
+from beamkit.messages import printable
+from beamkit.scoring.diversity import Diversity
+from beamkit.scoring.system import MetricScore
+
+_UNUSABLE_SHOWN = 5
 
 
 def plain_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
@@ -15,13 +19,15 @@ def plain_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     for index, header in enumerate(headers):
         table.add_column(header, justify="right" if index else "left", overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     return table
 
 
-def print_scores(scores: Sequence[Scored], spread: Diversity | None, console: Console) -> None:
+def print_scores(report: Mapping[str, Any], console: Console) -> None:
+    scores = [MetricScore(**one) for one in report["scores"]]
+    spread = report["diversity"] and Diversity(**report["diversity"])
     first = scores[0]
-    columns: dict[str, Callable[[Scored], str]] = {
+    columns: dict[str, Callable[[MetricScore], str]] = {
         "Metric": lambda s: s.name + " ↓" * s.lower_is_better,
         "Score": lambda s: f"{s.score:.2f}",
     }
@@ -44,3 +50,19 @@ def print_scores(scores: Sequence[Scored], spread: Diversity | None, console: Co
         )
     for scored in scores:
         console.print(f"{scored.name}|{scored.signature}", style="dim", soft_wrap=True)
+
+
+def print_accuracy(totals: Mapping[str, Any], console: Console) -> None:
+    shares = {"accuracy": "accuracy", "oracle_accuracy": "oracle", "error_rate": "errors"}
+    shown = {name: header for name, header in shares.items() if totals[name] is not None}
+    rows = []
+    for level, own in {**totals["by_hardness"], "all": totals}.items():
+        percents = ("-" if own[name] is None else f"{own[name]:.1f}%" for name in shown)
+        rows.append([level, str(own["scored"]), str(own["correct"]), *percents])
+    console.print(f"Execution accuracy, {totals['rule']} rule")
+    console.print(plain_table(["", "rows", "correct", *shown.values()], rows))
+    if unusable := totals["unusable_gold"]:
+        console.print(f"Not scored, for an unusable gold query or database: {len(unusable)} rows")
+    firsts = {one["error"]: one["index"] for one in reversed(unusable)}
+    for error in sorted(firsts, key=firsts.__getitem__)[:_UNUSABLE_SHOWN]:
+        console.print(f"  row {firsts[error] + 1}: {printable(error)}", soft_wrap=True)

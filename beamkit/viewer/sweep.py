@@ -1,24 +1,19 @@
 """A sweep's results: a table, a plot of quality against time, and both as JSON."""
 
-import dataclasses
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from matplotlib.figure import Figure
 from rich.table import Table
 
-from beamkit.data.output import open_output
+from beamkit.formats.output import open_output, write_json
 from beamkit.viewer.scores import plain_table
 
 SWEEP_VERSION = 1
 _LONGEST_VALUE = 40
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """One run. `seconds` leaves out loading. `scores` are as `beamkit score --json` gives them."""
 
     settings: Mapping[str, Any]
@@ -28,16 +23,6 @@ class Point:
     errors: int
     resumed_rows: int
     scores: Sequence[Mapping[str, Any]]
-
-    @staticmethod
-    def of(
-        settings: Mapping[str, Any],
-        output: str | None,
-        stats: Mapping[str, Any],
-        scores: Sequence[Mapping[str, Any]],
-    ) -> "Point":
-        counts = stats.get("rows"), stats.get("errors", 0), stats.get("resumed_rows", 0)
-        return Point(settings, output, stats["decode_seconds"], *counts, scores)
 
 
 def _short(value: Any) -> str:
@@ -64,9 +49,7 @@ def sweep_table(points: Sequence[Point]) -> Table:
 
 
 def write_record(points: Sequence[Point], path: Path) -> None:
-    record = {"format_version": SWEEP_VERSION, "runs": list(map(dataclasses.asdict, points))}
-    with open_output(path) as file:
-        file.write(json.dumps(record, indent=2).encode() + b"\n")
+    write_json(path, {"format_version": SWEEP_VERSION, "runs": [one._asdict() for one in points]})
 
 
 def _plain(text: str) -> str:
@@ -95,6 +78,8 @@ def _draw_quality(axes: Any, points: Sequence[Point]) -> None:
 
 def write_plot(points: Sequence[Point], title: str, path: Path) -> None:
     """The first score against time; with no score, the times alone."""
+    from matplotlib.figure import Figure  # slow to import
+
     figure = Figure((7, 4.5), layout="constrained")
     axes = figure.subplots()
     if all(point.scores for point in points):

@@ -1,13 +1,21 @@
 """N-best lists in the terminal, coloured by the probability of each token."""
 
-import re
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from beamkit.viewer.rows import SHADES, ShownRow, finite, notes, probabilities, shade
+from beamkit.messages import printable
+from beamkit.viewer.rows import (
+    BETWEEN_COLUMNS,
+    SHADES,
+    ShownRow,
+    finite,
+    notes,
+    probabilities,
+    shade,
+)
 from beamkit.viewer.spelling import Entry, Speller
 from beamkit.viewer.view import View
 
@@ -15,12 +23,6 @@ _STYLES = ("green", "default", "yellow", "bold red")
 _TONES = {"good": "green", "bad": "red", "": "dim"}
 _BARS = "▁▂▃▄▅▆▇█"
 _LONGEST_INPUT = 300
-# What a terminal would obey instead of printing, and what no encoding can write.
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def _coloured(entry: Entry, speller: Speller | None) -> Text:
@@ -38,10 +40,11 @@ def _coloured(entry: Entry, speller: Speller | None) -> Text:
 
 
 def _row(row: ShownRow, speller: Speller | None) -> Iterator[RenderableType]:
-    cut = "…" if len(row.input) > _LONGEST_INPUT else ""
+    parts = row.input.split(BETWEEN_COLUMNS)
+    cut = (part[:_LONGEST_INPUT] + "…" * (len(part) > _LONGEST_INPUT) for part in parts)
     head = Text.assemble((f"{row.number}  ", "bold cyan"))
-    head.append(printable(row.input[:_LONGEST_INPUT]) + cut, "bold")
-    yield head.append("".join(f"  [{flag}]" for flag in row.flags), "magenta")
+    head.append(printable(BETWEEN_COLUMNS.join(cut)), "bold")
+    yield head.append("".join(f"  [{printable(flag)}]" for flag in row.flags), "magenta")
     lines = Table.grid(padding=(0, 1))
     lines.add_column(justify="right", style="dim", min_width=10, no_wrap=True)
     lines.add_column(overflow="fold")
@@ -72,6 +75,6 @@ def print_view(view: View, console: Console) -> None:
         console.print(Text.assemble("Token probability: ", legend, ".  * marks the prediction."))
         if view.speller is None:
             console.print("Each bar is a token. Pass --model to colour the text itself.")
-    console.print(Text(", ".join(f"{name}: {value}" for name, value, _ in view.figures)))
+    console.print(Text(", ".join(f"{printable(name)}: {value}" for name, value, _ in view.figures)))
     if len(view.rows) < view.total:
         console.print(f"Showing {len(view.rows):,} of {view.total:,} rows: see --limit and --row.")

@@ -2,18 +2,23 @@
 
 import dataclasses
 import heapq
-import json
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from beamkit.data.columns import text_column, value_at
-from beamkit.data.predictions import find_prefix, result_rows, stored_record
-from beamkit.data.source import Source
 from beamkit.errors import DataError, UsageError
+from beamkit.formats.columns import text_column, value_at, with_words
+from beamkit.formats.files import Files
+from beamkit.formats.memory import is_dataset
+from beamkit.formats.results import as_text, result_prefixes
+from beamkit.scoring.results import Predictions, own_column
+from beamkit.types import Result
 from beamkit.viewer.quality import Quality, measure_quality
-from beamkit.viewer.rows import ShownRow, shown_row
+from beamkit.viewer.rows import BETWEEN_COLUMNS, ShownRow, shown_row
+from beamkit.viewer.settings import Showing
 from beamkit.viewer.spelling import Speller, find_speller
 
 # Each puts first the rows that most deserve a look.
@@ -23,32 +28,11 @@ ORDERS: Mapping[str, Callable[[ShownRow], Any]] = {
     "flags": lambda row: (row.prediction is not None, -len(row.flags)),
     "quality": lambda row: row.quality,
 }
-_USUAL_INPUTS = ("text", "question", "source", "src", "article", "document", "prompt", "input")
 _SAMPLES = 8
 
 
 def _or_last(value: float | None) -> float:
     return float("inf") if value is None else value
-
-
-@dataclass(frozen=True)
-class ViewOptions:
-    """docs/viewer.md defines each field."""
-
-    model: str | None = None
-    column: str | None = None
-    result_prefix: str | None = None
-    sort: str = "row"
-    limit: int | None = None
-    rows: Sequence[int] = ()
-    reference_column: str | None = None
-    score: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.sort not in ORDERS:
-            raise UsageError(f"sort must be one of {', '.join(ORDERS)}; got {self.sort!r}.")
-        if self.limit is not None and self.limit < 0:
-            raise UsageError(f"limit must be 0 or more; got {self.limit}.")
 
 
 @dataclass(frozen=True)
@@ -63,6 +47,7 @@ class View:
     sort: str
     speller: Speller | None
     quality: str | None  # the name of the rows' metric
+    files: Sequence[Path]  # those that were read
 
 
 class _Totals:
@@ -87,60 +72,79 @@ class _Totals:
         return figures + [(flag, f"{count:,}", "") for flag, count in self._flags.most_common()]
 
 
-def _input_column(
-    source: Source, prefix: str, asked: str | None, record: Mapping[str, Any]
-) -> str | None:
-    if asked is not None:
-        return text_column(source, asked, ())
-    own = {prefix + name for name in ("prediction", "nbest", "error", "flags")}
-    texts = [name for name, is_text in source.fields.items() if is_text and name not in own]
-    named = (*record.get("columns", {}).values(), *_USUAL_INPUTS, "messages", *texts)
-    return next((name for name in named if name in source.fields), None)
+def _as_row(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return item
+    if not isinstance(item, Result):
+        raise UsageError(f"A row to show must be a Result or a dict; got {item!r:.60}.")
+    nbest = list(map(dataclasses.asdict, item.hypotheses))
+    return {"prediction": nbest[0]["text"] if nbest else None, "nbest": nbest, "error": item.error}
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, str | None):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False, default=str)
+def _open(options: Showing, files: Files) -> Predictions:
+    data = options.results
+    if not (
+        isinstance(data, os.PathLike) or is_dataset(data) or hasattr(data, "__arrow_c_stream__")
+    ):
+        is_single = isinstance(data, Mapping) or not isinstance(data, Iterable)
+        data = map(_as_row, [data] if is_single else data)
+    source = files.open(data, name="Results", may_be_result=True)
+    if (column := own_column(source, options.result_prefix)) is None and source.total != 0:
+        raise DataError(
+            f"{source.name} has no prediction column. Show a result that was written as .jsonl, "
+            ".parquet or .arrow."
+        )
+    return Predictions(source, column or "prediction")
+
+
+def _input_columns(options: Showing, predictions: Predictions) -> list[str]:
+    """Where the file does not say which column was read, all that it may have been."""
+    source, prefix = predictions.source, predictions.prefix or ""
+    if options.column is not None:
+        return [text_column(source, options.column, ())]
+    if (recorded := predictions.record.get("columns", {}).get("text")) in source.fields:
+        return [recorded]
+    earlier = [one for one in result_prefixes(source.columns) if one != prefix]
+    skipped = {one + name for one in (prefix, *earlier) for name in ("nbest", "error", "flags")}
+    skipped |= {predictions.column, options.reference_column or ""}
+    fields = [name for name in source.fields if name not in skipped]
+    return with_words(source, fields) or [name for name in fields if source.fields[name]]
 
 
 def _rows(
-    source: Source, prefix: str, column: str | None, quality: Quality | None
+    predictions: Predictions, columns: Sequence[str], quality: Quality | None
 ) -> Iterator[ShownRow]:
-    for index, row in enumerate(result_rows(source, prefix)):
-        shown = shown_row(row, _as_text(value_at(row.values, column)) if column else "")
+    labels = [f"{name}: " if len(columns) > 1 else "" for name in columns]
+    for index, row in enumerate(predictions.rows()):
+        texts = (as_text(value_at(row.values, name)) for name in columns)
+        shown = shown_row(row, BETWEEN_COLUMNS.join(map(str.__add__, labels, texts)))
         if quality is not None:
             reference = "\n".join(quality.references[index])
             shown = dataclasses.replace(shown, reference=reference, quality=quality.rows[index])
         yield shown
 
 
-def build_view(
-    source: Source,
-    options: ViewOptions,
-    references: Sequence[Source] = (),
-    record: Mapping[str, Any] | None = None,
-) -> View:
+def _model_name(model: Any) -> str | None:
+    """In Python it may be a loaded engine."""
+    return str(model.info.name if hasattr(model, "info") else model) if model else None
+
+
+def build_view(options: Showing, limit: int | None) -> View:
     """Holds the hypotheses of only those rows that it will show."""
-    record = record or stored_record(source)
-    prefix = "" if source.total == 0 else find_prefix(source, options.result_prefix)
-    if prefix is None:
-        raise DataError(
-            f"{source.name} has no prediction column. Show a result that was written as .jsonl, "
-            ".parquet or .arrow."
-        )
-    column, quality = _input_column(source, prefix, options.column, record), None
-    if references or options.reference_column or options.score or options.sort == "quality":
-        quality = measure_quality(
-            source, prefix, references, options.reference_column, options.score, record
-        )
+    files = Files(dataclasses.replace(options.read, limit=None))
+    predictions, quality = _open(options, files), None
+    source, record = predictions.source, predictions.record
+    has_references = options.reference is not None or options.reference_column
+    if has_references or options.score or options.sort == "quality":
+        quality = measure_quality(options, predictions, files)
+    files.check_options_used()
     totals, wanted, key = _Totals(), set(options.rows), ORDERS[options.sort]
-    every = totals.counting(_rows(source, prefix, column, quality))
+    every = totals.counting(_rows(predictions, _input_columns(options, predictions), quality))
     asked = (row for row in every if not wanted or row.number in wanted)
-    if options.limit is None:
+    if limit is None:
         rows = sorted(asked, key=key)
     else:  # asked for none, nsmallest would read none, and the figures would be empty
-        rows = heapq.nsmallest(max(options.limit, 1), asked, key)[: options.limit]
+        rows = heapq.nsmallest(max(limit, 1), asked, key)[:limit]
     if absent := sorted(number for number in wanted if not 1 <= number <= totals.rows):
         raise UsageError(f"There is no row {absent[0]}: {source.name} has rows 1 to {totals.rows}.")
     samples = [r.nbest[0] for r in rows if r.nbest and r.nbest[0].get("token_ids")][:_SAMPLES]
@@ -151,6 +155,7 @@ def build_view(
         rows=rows,
         total=totals.rows,
         sort=options.sort,
-        speller=find_speller(samples, options.model, record),
+        speller=find_speller(samples, _model_name(options.model), record),
         quality=quality.name if quality else None,
+        files=files.paths,
     )

@@ -3,8 +3,8 @@
 from typing import Any
 
 from beamkit.errors import UsageError
-from beamkit.flat import FLAT_SETTINGS, params_from_flat
 from beamkit.params import BeamParams
+from beamkit.search_settings import SEARCH_NAMES, params_by_name
 from beamkit.vllm_plugin import translation
 
 # Limits for a shared server, where compiling one request's constraints holds up the others.
@@ -45,7 +45,7 @@ _REFUSED: dict[str, tuple[Any, ...]] = {
 
 
 def wants_search(request: Any) -> bool:
-    return not FLAT_SETTINGS.isdisjoint(request.vllm_xargs or ())
+    return not SEARCH_NAMES.isdisjoint(request.vllm_xargs or ())
 
 
 def _standard_fields(request: Any) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def request_params(request: Any, most_rows: int) -> BeamParams:
     _check_sizes(values)
     if "beam_width" in values:
         values.setdefault("n_best", values["beam_width"])
-    params = params_from_flat(values)
+    params = params_by_name(values)
     if (params.no_repeat_ngram_size or 0) > MAX_NGRAM_SIZE:
         raise UsageError(f"no_repeat_ngram_size is more than the server's {MAX_NGRAM_SIZE}.")
     for name in ("beam_width", "n_best"):

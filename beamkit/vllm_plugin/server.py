@@ -22,10 +22,10 @@ from beamkit.engines.vllm import wire
 from beamkit.engines.vllm.inputs import engine_input, sampling_params
 from beamkit.engines.vllm.setup import uses_plugin
 from beamkit.errors import BeamkitError
-from beamkit.flat import FLAT_SETTINGS
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve
 from beamkit.params import BeamParams
+from beamkit.search_settings import SEARCH_NAMES
 from beamkit.types import Hypothesis
 from beamkit.vllm_plugin import request_fields, translation
 from beamkit.vllm_plugin.compat import checks, frontend
@@ -73,7 +73,7 @@ class _Searches:
         if isinstance(call := extra.get(wire.KEY), _Call):
             call.answers[request_id] = []
             return self._search(call, prompt, request_id, kwargs)
-        if named := sorted(FLAT_SETTINGS.intersection(extra)):
+        if named := sorted(SEARCH_NAMES.intersection(extra)):
             raise VLLMValidationError(f"{named[0]} works only for completions and chat.")
         return self._generate(prompt, sampling_params, request_id, **kwargs)
 

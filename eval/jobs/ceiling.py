@@ -11,15 +11,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from beamkit.data.output import open_output
-from beamkit.data.readers import open_source
-from beamkit.data.results import Outcome, ResultColumns
-from beamkit.data.sink import writer_for, writing
-from beamkit.run.decoding import decode
-from beamkit.run.driver import Finished
-from beamkit.run.journal import Journal
-from beamkit.run.report import Reporter, Summary
-from beamkit.run.runner import Runner
+from beamkit.formats.files import open_source
+from beamkit.formats.output import open_output
+from beamkit.formats.results import Outcome, Results
+from beamkit.formats.tables import arrow
+from beamkit.job.journal import Journal
+from beamkit.job.ordering import decode
+from beamkit.job.progress import Reporter, Summary
+from beamkit.job.runner import Runner
+from beamkit.job.solving import Finished
 
 ROWS, TOKENS = 20_000, 30
 TEXT = "The city council has approved the construction of a new bridge over the river. " * 2
@@ -38,13 +38,12 @@ def rows_per_second(folder: Path, n_best: int) -> float:
     ]
     sent = pickle.dumps(Outcome(TEXT, nbest))
     runner = Runner({}, lambda rows: (Finished(one.row, pickle.loads(sent)) for one in rows))
-    source, output = open_source(str(folder / "rows.txt")), folder / f"{n_best}.parquet"
-    writer, journal = writer_for(output, source, ResultColumns()), Journal(output, {})
+    source, output = open_source(folder / "rows.txt"), folder / f"{n_best}.parquet"
+    journal = Journal(output, {})
     chunks = decode(runner, source, {"text": "text"}, Reporter(quiet=True), Summary(), journal)
     started = time.process_time()
-    with open_output(output) as file, writing(writer, file, output, {}):
-        for chunk, outcomes in chunks:
-            writer.write(chunk, outcomes)
+    with open_output(output) as file:
+        arrow.write(file, Results(source, "parquet", chunks))
     journal.close()
     return ROWS / (time.process_time() - started)
 

@@ -27,7 +27,7 @@ def main(folder: Path) -> None:
     import torch
 
     import beamkit.engines.embedded.engine
-    import beamkit.run.job  # noqa: F401  (imported once, for every forked run)
+    import beamkit.job.driver  # noqa: F401  (imported once, for every forked run)
     from beamkit.cli.app import app
 
     torch.set_num_threads(1)

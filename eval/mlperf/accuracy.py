@@ -10,9 +10,9 @@ import numpy as np
 import typer
 
 from beamkit.errors import DataError
-from beamkit.metrics.report import System, score_system
-from beamkit.metrics.rouge import Rouge, Words
 from beamkit.models.info import load_info
+from beamkit.scoring.rouge import Rouge, Words
+from beamkit.scoring.system import System, score_system
 from eval.mlperf.workload import SAMPLES, Sample, read_json, read_samples, run_script
 
 ROUGE_TARGETS = {"rouge1": 42.9865, "rouge2": 20.1235, "rougeL": 29.9881}

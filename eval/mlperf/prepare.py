@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from beamkit.data.output import check_output, open_output
-from beamkit.data.predictions import source_rows
-from beamkit.data.readers import ReadOptions, open_source
 from beamkit.errors import DataError
+from beamkit.formats.files import open_source
+from beamkit.formats.options import ReadOptions
+from beamkit.formats.output import check_output, open_output
 from eval.mlperf.workload import INSTRUCTION, SAMPLES, run_script
 
 
@@ -21,14 +21,14 @@ def prepare(
     ] = None,
 ) -> None:
     """Download CNN/DailyMail 3.0.0, and write its validation split in the benchmark's form."""
-    check_output(output, [articles])
+    check_output(output, [Path(articles)] if articles else [])
     if articles is None:
         split = ReadOptions(dataset_config="3.0.0", dataset_split="validation")
-        source = open_source("hf:abisee/cnn_dailymail", split)
+        source = open_source(Path("hf:abisee/cnn_dailymail"), split)
     else:
-        source = open_source(articles)
+        source = open_source(Path(articles))
     samples = []
-    for number, row in enumerate(source_rows(source), 1):
+    for number, row in enumerate(source.rows(), 1):
         article, highlights = row.get("article"), row.get("highlights")
         if not (isinstance(article, str) and isinstance(highlights, str)):
             raise DataError(f"{source.name}, row {number}: it needs an article and highlights.")

@@ -1,20 +1,19 @@
 """Run one scenario of the benchmark."""
 
-import json
 import os
 import sys
 import traceback
 from pathlib import Path
-from typing import Annotated, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 from typer import Option
 
-from beamkit.cli.options import with_option_groups
-from beamkit.cli.search_options import ModelOptions, engine_options
-from beamkit.data.output import open_output
+from beamkit.cli.options import with_options
 from beamkit.engines.base import Engine
+from beamkit.engines.options import EngineOptions
 from beamkit.errors import BeamkitError, UsageError
+from beamkit.formats.output import write_json
 from beamkit.models.info import load_info
 from beamkit.types import VERSION
 from eval.mlperf.accuracy import describe, score_log
@@ -39,15 +38,9 @@ def _abandon(engine: Engine, error: BaseException) -> NoReturn:
         os._exit(130 if isinstance(error, KeyboardInterrupt) else 1)
 
 
-def _write(path: Path, values: object) -> None:
-    with open_output(path) as file:
-        file.write(json.dumps(values, indent=2, default=str).encode() + b"\n")
-
-
-@with_option_groups
 def run(
     data: Annotated[Path, Option(help="cnn_eval.json.")],
-    setup: ModelOptions,
+    model: Annotated[str | None, Option(help="A Hugging Face name or a folder.")] = None,
     scenario: Annotated[Scenario, Option()] = "Offline",
     mode: Annotated[Mode, Option()] = "performance",
     tokenizer: Annotated[str | None, Option(help="Default: the model's.")] = None,
@@ -59,14 +52,20 @@ def run(
     limit: Annotated[int | None, Option(min=1, help="Shorten: only the first N samples.")] = None,
     seconds: Annotated[float | None, Option(min=0, help="Shorten: the least duration.")] = None,
     queries: Annotated[int | None, Option(min=1, help="Shorten: the fewest queries.")] = None,
+    **words: Any,
 ) -> None:
     """Run MLPerf Inference's GPT-J workload under LoadGen."""
-    if setup.model is None:
+    if model is None:
         raise UsageError("Pass --model: the folder of MLCommons' checkpoint, or any other model.")
-    options, samples = engine_options(setup), read_samples(data)[:limit]
+    given = {
+        name: EngineOptions.declared[name].from_words(value)
+        for name, value in words.items()
+        if value is not None
+    }
+    options, samples = EngineOptions.build(given), read_samples(data)[:limit]
     plan = Plan(scenario, len(samples), user_conf, target_qps, seconds, queries)
     settings = make_settings(plan)
-    info = load_info(setup.model, options.revision)
+    info = load_info(model, options.revision)
     words = info if tokenizer is None else load_info(tokenizer)
     prompts = encode_prompts(samples, words)
     with start_without_reuse(info, options) as engine:
@@ -75,7 +74,7 @@ def run(
         record |= {**vars(engine.setup), **vars(plan), "shortened": plan.shortened}
         for name in ("performance", "accuracy") if mode == "both" else (mode,):
             folder = logs / scenario / name
-            _write(folder / "beamkit_run.json", record)
+            write_json(folder / "beamkit_run.json", record)
             (folder / "accuracy.json").unlink(missing_ok=True)
             try:
                 run_test(system, settings, plan, name == "accuracy", folder)
@@ -83,7 +82,7 @@ def run(
                 _abandon(engine, error)
             if name == "accuracy":
                 scores = score_log(folder / "mlperf_log_accuracy.json", samples, words.tokenizer)
-                _write(folder / "accuracy.json", scores)
+                write_json(folder / "accuracy.json", scores)
                 typer.echo(describe(scores))
             else:
                 summary = (folder / "mlperf_log_summary.txt").read_text()
@@ -92,6 +91,8 @@ def run(
     if plan.shortened:
         typer.echo("This run was shortened, so it does not compare with MLPerf results.", err=True)
 
+
+with_options(run, EngineOptions.declared)
 
 if __name__ == "__main__":
     run_script(run)

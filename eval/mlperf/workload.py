@@ -7,7 +7,8 @@ from pathlib import Path
 
 import typer
 
-from beamkit.errors import BeamkitError, DataError, UsageError
+from beamkit.cli.app import reporting_errors
+from beamkit.errors import DataError
 from beamkit.models.info import ModelInfo
 from beamkit.params import BeamParams
 
@@ -57,9 +58,5 @@ def encode_prompts(samples: Sequence[Sample], info: ModelInfo) -> list[list[int]
 
 def run_script(main: Callable[..., None]) -> None:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(main)
-    try:
-        app()
-    except BeamkitError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise SystemExit(2 if isinstance(error, UsageError) else 1) from None
+    app.command()(reporting_errors(main))
+    app()

@@ -15,7 +15,7 @@ from llguidance import LLMatcher, LLTokenizer
 from beamkit.errors import DataError
 from beamkit.sql.catalog import Catalog
 from beamkit.sql.grammar import query_grammar
-from beamkit.sql.limits import Limits
+from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import Location
 from beamkit.sql.validation import requote_values
 
@@ -31,7 +31,7 @@ def main() -> None:
     for name, (folder, column) in SETS.items():
         accepted = total = 0
         matchers = {}
-        with Catalog(Location(arguments.data / name / folder), Limits()) as catalog:
+        with Catalog(Location(arguments.data / name / folder), QueryLimits()) as catalog:
             for row in json.loads((arguments.data / name / "dev.json").read_text()):
                 try:
                     schema = catalog.database(row["db_id"]).schema

@@ -10,10 +10,10 @@ import json
 from pathlib import Path
 
 import beamkit
-from beamkit.metrics.execution.rules import RULES
-from beamkit.metrics.execution.scoring import Gold, Prediction, score_row, summary
+from beamkit.scoring.execution.rules import RULES
+from beamkit.scoring.execution.verdicts import Gold, Prediction, score_row, summary
 from beamkit.sql.catalog import Catalog
-from beamkit.sql.limits import Limits
+from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import Location
 
 LINE = "{correct} of {scored} right ({accuracy:.1f}%), {errors} not run, oracle {oracle_correct}"
@@ -77,7 +77,7 @@ def main() -> None:
             )
             path.write_text("".join(json.dumps(row) + "\n" for row in results))
         scores: dict[str, list] = {}
-        with Catalog(Location(databases), Limits(30, 10**6)) as catalog:
+        with Catalog(Location(databases), QueryLimits(30, 10**6)) as catalog:
             for index, row in enumerate(map(json.loads, path.read_text().splitlines())):
                 gold = Gold(row["query"], row["db_id"])
                 for step, guess in steps(run, row).items():

@@ -97,7 +97,7 @@ def test_bad_rows_fail_alone(translate):
         ("a.txt --model ./missing", 1, "Pass --model"),
         ("a.txt --to fr", 1, "does not translate into French"),
         ("a.txt --column body", 1, "no column 'body'"),
-        ("a.txt --reference one.txt", 1, "1 lines, and the input has 4"),
+        ("a.txt --reference one.txt", 1, "a.txt has 4 rows and one.txt has 1"),
         ("a.txt --glossary missing.tsv", 1, "no file missing.tsv"),
         ("a.txt -o a.txt/b.txt", 1, "Cannot write"),
         ("a.txt -o a.txt", 2, "would replace a.txt"),

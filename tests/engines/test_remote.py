@@ -178,10 +178,10 @@ def test_what_needs_the_whole_distribution_is_refused(fake, setting):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"engine": "remote"}, "needs --base-url"),
+        ({"engine": "remote"}, "needs `base_url=`"),
         ({"engine": "remote", "base_url": "localhost:8000"}, "http or https"),
         ({"engine": "remote", "base_url": "x", "dtype": "float16"}, "dtype has no effect"),
-        ({"base_url": "x"}, "pass --engine remote"),
+        ({"base_url": "x"}, 'pass `engine="remote"`'),
     ],
 )
 def test_bad_options(chat_model, options, message):

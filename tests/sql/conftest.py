@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from beamkit.sql.catalog import Catalog
-from beamkit.sql.limits import Limits
+from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import Location
 
 PASSWORD = "s3cret-w0rd"
@@ -128,7 +128,7 @@ def connect():
     catalogs = []
 
     def database(place, dialect=None, **limits):
-        catalogs.append(Catalog(Location(place), Limits(**limits), dialect, samples=2))
+        catalogs.append(Catalog(Location(place), QueryLimits(**limits), dialect, samples=2))
         return catalogs[-1].database(None)
 
     yield database

@@ -8,7 +8,7 @@ import pytest
 from beamkit.errors import DataError, UsageError
 from beamkit.sql.catalog import Catalog
 from beamkit.sql.dialects import DUCKDB, POSTGRES, SQLITE
-from beamkit.sql.limits import Limits
+from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import Location
 from beamkit.sql.schema import ForeignKey
 
@@ -182,7 +182,7 @@ def test_a_folder_has_flat_and_nested_databases(tmp_path, build):
     Path(build("sqlite", "CREATE TABLE one (x)")).rename(tmp_path / "b" / "b.sqlite")
     Path(build("duckdb", "CREATE TABLE two (x INT)")).rename(tmp_path / "a.db")
     (tmp_path / "b" / "b.sql").write_text("CREATE TABLE stale (x)")
-    with Catalog(Location(tmp_path), Limits()) as catalog:
+    with Catalog(Location(tmp_path), QueryLimits()) as catalog:
         assert [catalog.database(i).schema.tables[0].name for i in "bab"] == ["one", "two", "one"]
         for db_id in ("c", "../b", None):
             with pytest.raises(DataError, match=r"no database|no db_id"):
@@ -225,7 +225,7 @@ def test_a_wrong_password_is_not_in_the_error(postgres_server, connect):
 )
 def test_bad_limits(bad):
     with pytest.raises(UsageError):
-        Limits(**bad)
+        QueryLimits(**bad)
 
 
 def test_names_that_are_not_utf8_are_left_out(build, connect):

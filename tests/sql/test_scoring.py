@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from beamkit.cli.app import app
-from beamkit.metrics.execution.hardness import hardness
-from beamkit.metrics.execution.rules import RULES
+from beamkit.scoring.execution.hardness import hardness
+from beamkit.scoring.execution.rules import RULES
 from beamkit.sql.dialects import SQLITE
 
 ENDLESS = "SELECT max(a.n % (b.n + c.n + 1)) FROM numbers a, numbers b, numbers c"

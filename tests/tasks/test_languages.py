@@ -79,7 +79,7 @@ def test_an_instruction_model_is_asked(chat_model):
 
 def test_a_base_model_needs_a_template(tmp_path):
     tiny_model("gpt2", tmp_path, tokenizers.byte_level(chat=False))
-    with pytest.raises(UnsupportedError, match="--template"):
+    with pytest.raises(UnsupportedError, match="template="):
         beamkit.translate([TEXT], "en", "de", model=tmp_path)
     engine, template = beamkit.load(tmp_path), "{text} in {target}:"
     (row,) = beamkit.translate(TEXT, "en", "de", model=engine, params=PARAMS, template=template)

@@ -2,13 +2,13 @@
 
 import email.utils
 import math
-import random
 import threading
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import httpx
+import tenacity
 
 from beamkit.engines.http import KEY_VARIABLES, api_url, auth_headers, complaint, shown
 from beamkit.errors import BeamkitError, ModelError, RowError, first_line
@@ -46,6 +46,18 @@ def retry_after(response: httpx.Response) -> float | None:
     return max(seconds, 0.0) if math.isfinite(seconds) else None
 
 
+def _delay(state: tenacity.RetryCallState) -> float:
+    """As long as the server asks for, else a time that doubles with each attempt."""
+    retry = state.outcome and state.outcome.exception()
+    assert isinstance(retry, _Retry)
+    if retry.after is None:
+        backoff = tenacity.wait_exponential_jitter(FIRST_DELAY, LONGEST_DELAY, jitter=FIRST_DELAY)
+        return backoff(state)
+    if retry.after > LONGEST_RETRY_AFTER:
+        raise retry
+    return retry.after
+
+
 def _logprobs(response: httpx.Response) -> dict[str, float]:
     try:
         choice = response.json()["choices"][0]
@@ -79,16 +91,21 @@ class Endpoint:
         self._client.close()
 
     def top(self, prompt: Sequence[int], count: int) -> Top:
-        attempt = 1
-        while True:
-            try:
-                return self._attempt(prompt, count)
-            except _Retry as retry:
-                backoff = min(FIRST_DELAY * 2 ** (attempt - 1), LONGEST_DELAY)
-                delay = backoff * random.uniform(0.5, 1) if retry.after is None else retry.after
-                if attempt == ATTEMPTS or delay > LONGEST_RETRY_AFTER or self._closed.wait(delay):
-                    raise retry.final from retry.__cause__
-            attempt += 1
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Retry),
+            wait=_delay,
+            stop=tenacity.stop_after_attempt(ATTEMPTS) | tenacity.stop_when_event_set(self._closed),
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, prompt, count)
+        except _Retry as retry:
+            raise retry.final from retry.__cause__
+
+    def _sleep(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise ModelError(f"The connection to {self.name} has been closed.")
 
     def _attempt(self, prompt: Sequence[int], count: int) -> Top:
         count = int(min(count, self._cap))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from beamkit.sql.limits import Limits, ResultRow
+from beamkit.sql.limits import AnswerRow, QueryLimits
 from beamkit.sql.location import Location
 from beamkit.sql.schema import Column, ForeignKey, Table
 
@@ -14,14 +14,14 @@ NOT_A_QUERY = "Only a single query that reads (SELECT or WITH) is run."
 class Backend(ABC):
     """A read-only connection. Where the database runs out of memory, raises MemoryError."""
 
-    def __init__(self, location: Location, limits: Limits):
+    def __init__(self, location: Location, limits: QueryLimits):
         self._location, self._limits = location, limits
 
     @abstractmethod
     def tables(self) -> list[Table]: ...
 
     @abstractmethod
-    def fetch(self, sql: str, count: int) -> Sequence[ResultRow]:
+    def fetch(self, sql: str, count: int) -> Sequence[AnswerRow]:
         """At most `count` rows of the result."""
 
     @abstractmethod
@@ -32,7 +32,7 @@ class Backend(ABC):
     def close(self) -> None: ...
 
 
-def assemble(columns: Iterable[ResultRow], keys: Iterable[ResultRow]) -> list[Table]:
+def assemble(columns: Iterable[AnswerRow], keys: Iterable[AnswerRow]) -> list[Table]:
     """Tables from a catalogue's rows, each of which starts with a namespace and a table.
 
     A column goes on with its name and type. A key goes on with its columns, and then the

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from beamkit.errors import RowError, import_extra
 from beamkit.sql.backends.base import NOT_A_QUERY, Backend, assemble
-from beamkit.sql.limits import Limits, ResultRow
+from beamkit.sql.limits import AnswerRow, QueryLimits
 from beamkit.sql.location import Location
 from beamkit.sql.schema import Table
 
@@ -22,7 +22,7 @@ _KEYS = """
 
 
 class DuckDB(Backend):
-    def __init__(self, location: Location, limits: Limits):
+    def __init__(self, location: Location, limits: QueryLimits):
         super().__init__(location, limits)
         self._duckdb = import_extra("duckdb", "duckdb")
         settings = {
@@ -42,7 +42,7 @@ class DuckDB(Backend):
         run = self._connection.execute
         return assemble(run(_COLUMNS).fetchall(), run(_KEYS).fetchall())
 
-    def fetch(self, sql: str, count: int) -> Sequence[ResultRow]:
+    def fetch(self, sql: str, count: int) -> Sequence[AnswerRow]:
         # A read-only database would still take temporary tables and macros, and keep them.
         statements = self._connection.extract_statements(sql)
         if [one.type for one in statements] != [self._duckdb.StatementType.SELECT]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from beamkit.errors import RowError, import_extra
 from beamkit.sql.backends.base import Backend, assemble
-from beamkit.sql.limits import Limits, ResultRow
+from beamkit.sql.limits import AnswerRow, QueryLimits
 from beamkit.sql.location import Location
 from beamkit.sql.schema import Table
 
@@ -44,7 +44,7 @@ _READER_ROLE_SINCE = 140000
 
 
 class Postgres(Backend):
-    def __init__(self, location: Location, limits: Limits):
+    def __init__(self, location: Location, limits: QueryLimits):
         super().__init__(location, limits)
         self._psycopg = import_extra("psycopg", "postgres")
         self._connect()
@@ -96,7 +96,7 @@ class Postgres(Backend):
             run = self._connection.execute
             return assemble(run(_COLUMNS).fetchall(), run(_KEYS).fetchall())
 
-    def fetch(self, sql: str, count: int) -> Sequence[ResultRow]:
+    def fetch(self, sql: str, count: int) -> Sequence[AnswerRow]:
         # Any word at all, so that this does not rest on reading the query as the server will.
         if named := sorted(self._volatile.intersection(re.findall(r"\w+", sql.lower()))):
             raise RowError(f"{named[0]} can act outside the query, so it is not run.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from beamkit.errors import RowError
 from beamkit.sql.backends.base import NOT_A_QUERY, Backend
 from beamkit.sql.dialects import quoted
-from beamkit.sql.limits import ResultRow
+from beamkit.sql.limits import AnswerRow
 from beamkit.sql.schema import Column, ForeignKey, Table
 
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
@@ -65,7 +65,7 @@ class SQLite(Backend):
             ).fetchall()
             return [table for (name,) in names if (table := _table(connection, name))]
 
-    def fetch(self, sql: str, count: int) -> Sequence[ResultRow]:
+    def fetch(self, sql: str, count: int) -> Sequence[AnswerRow]:
         with self._connect() as connection:
             connection.set_authorizer(_authorize)
             try:

@@ -1,1 +1,0 @@
-"""The Python functions that `beamkit` exports: rows in, a `datasets.Dataset` out."""

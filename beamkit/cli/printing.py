@@ -1,0 +1,32 @@
+"""Printing what a command has found."""
+
+import json
+from typing import Any
+
+import typer
+from rich.console import Console
+
+from beamkit.scoring.settings import Scoring, SqlScoring
+from beamkit.viewer.settings import Showing
+
+FAILED_ROWS = 3
+
+
+def console() -> Console:
+    return Console(highlight=False, markup=False)
+
+
+def print_result(step: Any, result: Any) -> None:
+    """A job needs nothing here: it has written its output, and told of its progress."""
+    if isinstance(step, Scoring) and step.as_json:
+        typer.echo(json.dumps(result, indent=2))
+    elif isinstance(step, Scoring):
+        from beamkit.viewer.scores import print_accuracy, print_scores
+
+        (print_accuracy if isinstance(step, SqlScoring) else print_scores)(result, console())
+    elif isinstance(step, Showing) and step.html:
+        typer.echo(f"Wrote {len(result.rows):,} rows to {step.html}.", err=True)
+    elif isinstance(step, Showing):
+        from beamkit.viewer.terminal import print_view
+
+        print_view(result, console())

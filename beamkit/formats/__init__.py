@@ -1,0 +1,1 @@
+"""Files in and out: rows from any input, and results in any format."""

@@ -1,0 +1,109 @@
+"""One file as bytes, text or lines. It may be gzipped. Only LF and CRLF end a line."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import itertools
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from beamkit.errors import DataError
+from beamkit.formats.encoding import choose_encoding
+from beamkit.formats.options import ReadOptions
+
+STDIN = "-"
+MAX_ROW_CHARACTERS = 16_000_000
+
+_BLOCK_BYTES = 2**16
+
+
+def too_large(where: str) -> DataError:
+    return DataError(
+        f"{where} is longer than {MAX_ROW_CHARACTERS:,} characters, the limit for a row. "
+        "Cut it into several rows."
+    )
+
+
+@dataclass(frozen=True)
+class File:
+    """`name` is for messages, since `path` may be a copy. `code_page` is its language's.
+
+    Options are for this file alone, unless they are `shared` with a command's other files.
+    """
+
+    name: str
+    path: str
+    format: str = "text"
+    options: ReadOptions = ReadOptions()
+    shared: bool = False
+    code_page: str | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether it can be read only once."""
+        return self.path == STDIN or not Path(self.path).is_file()
+
+    def blocks(self) -> Iterator[bytes]:
+        try:
+            with contextlib.ExitStack() as stack:
+                file: Any
+                if self.path != STDIN:
+                    file = stack.enter_context(Path(self.path).open("rb"))
+                elif not hasattr(file := sys.stdin.buffer, "peek"):  # as under a test runner
+                    file = io.BufferedReader(io.BytesIO(file.read()))
+                if file.peek(2).startswith(b"\x1f\x8b"):
+                    file = stack.enter_context(gzip.GzipFile(fileobj=file))
+                yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise DataError(f"{self.name} is a damaged gzip file ({error}).") from error
+        except OSError as error:
+            raise DataError(f"Cannot read {self.name}: {error.strerror}.") from error
+
+    def _encoding_of(self, blocks: Iterable[bytes]) -> str:
+        if self.options.encoding and not self.shared:
+            return self.options.encoding
+        return choose_encoding(self.name, blocks, self.options.encoding, self.code_page)
+
+    @cached_property
+    def _encoding(self) -> str:
+        return self._encoding_of(self.blocks())
+
+    def text(self) -> Iterator[str]:
+        """In pieces. A stream's encoding is judged by its first block."""
+        blocks, line = self.blocks(), 1
+        head = next(blocks, b"")
+        encoding = self._encoding_of([head]) if self.is_stream else self._encoding
+        try:
+            for at, text in enumerate(codecs.iterdecode(itertools.chain([head], blocks), encoding)):
+                yield text if at else text.removeprefix("\ufeff")
+                line += text.count("\n")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].count(b"\n")
+            raise DataError(
+                f"{self.name}, line {line}: not valid {encoding}. Mend that line, or name the "
+                "file's encoding, such as --encoding windows-1252."
+            ) from error
+
+    def lines(self, end: str = "\n") -> Iterator[str]:
+        """With their ends."""
+        rest, count = "", 0
+        for piece in self.text():
+            *whole, last = piece.split(end)
+            if len(rest) + len(whole[0] if whole else last) > MAX_ROW_CHARACTERS:
+                raise too_large(f"{self.name}, line {count + 1},")
+            for line in whole:
+                yield rest + line + end
+                rest = ""
+            rest, count = rest + last, count + len(whole)
+        if rest:
+            yield rest
+
+    def bare_lines(self) -> Iterator[str]:
+        return (x[:-2] if x.endswith("\r\n") else x.removesuffix("\n") for x in self.lines())

@@ -1,0 +1,140 @@
+"""Opening what a command reads, whatever it is."""
+
+import contextlib
+import os
+import re
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from beamkit.errors import DataError, UsageError
+from beamkit.formats.file import STDIN, File
+from beamkit.formats.memory import is_dataset, load_dataset, read_dataset, read_memory
+from beamkit.formats.options import ReadOptions
+from beamkit.formats.source import Source
+from beamkit.formats.spool import using_temporary_folder
+from beamkit.formats.tables import FORMATS, format_of, is_gzipped
+
+_NOT_READ = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or .csv",
+    b"%PDF-": "a PDF file. Save its text as .txt",
+    b"\xfd7zXZ": "packed with xz. Unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it, or use gzip",
+    b"BZh91AY": "packed with bzip2. Unpack it, or use gzip",
+}
+# The options that have a meaning for each kind of input.
+_OPTIONS = {
+    **{name: ("input_format", *format.options) for name, format in FORMATS.items()},
+    "hf:NAME": ("dataset_config", "dataset_split"),
+    "dataset": ("dataset_split",),
+    "Python data": (),
+}
+
+
+def _true_format(file: File, may_be_result: bool) -> str:
+    head = next(file.blocks(), b"")
+    for signature, what in _NOT_READ.items():
+        if head.startswith(signature):
+            raise DataError(f"{file.name} is {what}.")
+    open_to_doubt = may_be_result and file.format == "text" and not file.options.input_format
+    for name, format in FORMATS.items():
+        known = format.signature if format.is_binary or open_to_doubt else None
+        if known and re.match(known, head.removeprefix("\ufeff".encode())):
+            return name
+    # To a job, an n-best list is lines like any others.
+    named_only = not (may_be_result or file.options.input_format)
+    return "text" if file.format == "moses" and named_only else file.format
+
+
+def _copied(file: File, stack: contextlib.ExitStack) -> File:
+    with using_temporary_folder():
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="beamkit-"))
+        with Path(folder, "copy").open("wb") as copy:
+            copy.writelines(file.blocks())
+    return replace(file, path=copy.name)
+
+
+class Files:
+    """Opens one command's files. With several, each takes the options that suit it."""
+
+    def __init__(self, options: ReadOptions = ReadOptions(), several: bool = True):
+        self.options, self._several = options, several
+        self.paths: list[Path] = []  # of all that have been read
+        self._kinds: dict[str, str] = {}
+
+    @property
+    def common(self) -> ReadOptions:
+        """The options for a file other than a job's input."""
+        return ReadOptions(encoding=self.options.encoding, sheet=self.options.sheet)
+
+    def _file(self, path: Path, options: ReadOptions, code_page: str | None) -> File:
+        if str(path) == STDIN and path in self.paths:
+            raise UsageError("Standard input can be read only once. Put the other in a file.")
+        if str(path) != STDIN and not os.path.exists(path):  # noqa: PTH110 (it raises nothing)
+            raise DataError(f"There is no file {path}.")
+        self.paths.append(path)
+        format = options.input_format or format_of(path)
+        return File(str(path), str(path), format, options, self._several, code_page)
+
+    def text(self, path: Path, code_page: str | None = None) -> str:
+        self._kinds[str(path)] = "text"
+        return "\n".join(self._file(path, self.common, code_page).bare_lines())
+
+    def open(
+        self,
+        data: Any,
+        options: ReadOptions | None = None,
+        *,
+        name: str = "The data",
+        code_page: str | None = None,
+        may_be_result: bool = False,
+        may_stream: bool = False,
+    ) -> Source:
+        """`data` is a path, or rows in memory that messages call `name`."""
+        options = options or self.options
+        if not isinstance(data, os.PathLike):
+            self._kinds[name] = "dataset" if is_dataset(data) else "Python data"
+            return (read_dataset if is_dataset(data) else read_memory)(name, data, options)
+        name = str(path := Path(data))
+        if name.startswith("hf:") or os.path.isdir(path):  # noqa: PTH112
+            self._kinds[name] = "hf:NAME" if name.startswith("hf:") else "dataset"
+            return read_dataset(name, load_dataset(name, options.dataset_config), options)
+        file = self._file(path, options, code_page)
+        with contextlib.ExitStack() as stack:
+            if file.is_stream and not (may_stream and file.format == "text"):
+                file = _copied(file, stack)
+            if not file.is_stream:
+                file = replace(file, format=_true_format(file, may_be_result))
+            if FORMATS[file.format].is_binary and is_gzipped(Path(file.path)):
+                file = _copied(file, stack)
+            self._kinds[name] = file.format
+            return _read_unchanged(file)
+
+    def check_options_used(self) -> None:
+        """Call it once everything is open."""
+        used = {"limit", *(option for kind in self._kinds.values() for option in _OPTIONS[kind])}
+        for name, setting in ReadOptions.declared.items():
+            if getattr(self.options, name) is not None and name not in used:
+                kinds = ", ".join(kind for kind, own in _OPTIONS.items() if name in own)
+                read = ", ".join(f"{file} is read as {kind}" for file, kind in self._kinds.items())
+                raise UsageError(f"{setting.flags[0]} applies only to {kinds} input; {read}.")
+
+
+def _read_unchanged(file: File) -> Source:
+    def state() -> tuple[int, int] | None:
+        found = None if file.is_stream else Path(file.path).stat()
+        return found and (found.st_size, found.st_mtime_ns)
+
+    before, source = state(), FORMATS[file.format].module.read(file)
+    if state() != before:
+        raise DataError(f"{file.name} changed while it was read. Run again once it is whole.")
+    return source
+
+
+def open_source(data: Any, options: ReadOptions = ReadOptions()) -> Source:
+    """For one that is read by itself."""
+    files = Files(options, several=False)
+    source = files.open(data)
+    files.check_options_used()
+    return source

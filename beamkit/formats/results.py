@@ -1,0 +1,129 @@
+"""A job's results, as writers get them: the input's columns, and then the result columns."""
+
+import base64
+import datetime
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from beamkit.errors import DataError
+from beamkit.formats.columns import Row
+from beamkit.formats.source import Chunk, Source, as_rows
+
+FORMAT_VERSION = 1
+
+HYPOTHESIS_FIELDS: Mapping[str, pa.DataType] = {
+    "text": pa.string(),
+    "score": pa.float64(),
+    "logprob": pa.float64(),
+    "token_ids": pa.list_(pa.int32()),
+    "token_logprobs": pa.list_(pa.float32()),
+    "finish_reason": pa.string(),
+}
+_LINE_BREAK = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one row. `flags` mark a row that has a prediction but deserves a look."""
+
+    prediction: str | None
+    nbest: list[dict[str, Any]] = field(default_factory=list)
+    error: str | None = None
+    flags: tuple[str, ...] = ()
+
+
+def result_prefixes(columns: Sequence[str]) -> list[str]:
+    """One for each result that a table holds."""
+    found = (name.removesuffix("prediction") for name in columns if name.endswith("prediction"))
+    return [prefix for prefix in found if f"{prefix}error" in columns]
+
+
+def one_line(text: str) -> str:
+    return _LINE_BREAK.sub(" ", text)
+
+
+def encoded(text: str) -> bytes:
+    # Half of a surrogate pair, which JSON input can hold, is written as JSON's own escape.
+    return text.encode(errors="backslashreplace")
+
+
+def _plain(value: Any) -> str:
+    """For what Arrow has and JSON lacks."""
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
+
+
+def json_text(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=_plain)
+    # Some readers end a line at these, which JSON allows unescaped.
+    return _LINE_BREAK.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def as_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json_text(value) if isinstance(value, dict | list | bool) else _plain(value)
+
+
+@dataclass(frozen=True)
+class Results:
+    """The job runs as `chunks` is read. `extra_fields` are a task's own, in each hypothesis."""
+
+    source: Source
+    format: str
+    chunks: Iterable[tuple[Chunk, Sequence[Outcome]]] = ()
+    prefix: str = ""
+    extra_fields: Mapping[str, str] = field(default_factory=dict)
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def description(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **self.record}, default=str)
+
+    def _own_schema(self) -> pa.Schema:
+        hypothesis = pa.struct([*HYPOTHESIS_FIELDS.items(), *self.extra_fields.items()])
+        kinds = {"prediction": pa.string(), "nbest": pa.list_(hypothesis), "error": pa.string()}
+        kinds["flags"] = pa.list_(pa.string())
+        if taken := [name for name in kinds if self.prefix + name in self.source.columns]:
+            raise DataError(
+                f"{self.source.name} already has a column {self.prefix + taken[0]!r}, and it will "
+                "not be overwritten. Give the new columns a prefix, such as --result-prefix new_."
+            )
+        return pa.schema((self.prefix + name, kind) for name, kind in kinds.items())
+
+    def _own_values(self, outcome: Outcome) -> Row:
+        values = vars(outcome) | {"flags": list(outcome.flags)}
+        return {self.prefix + name: value for name, value in values.items()}
+
+    def outcomes(self) -> Iterator[Outcome]:
+        for _, outcomes in self.chunks:
+            yield from outcomes
+
+    def rows(self) -> Iterator[Row]:
+        self._own_schema()
+        for chunk, outcomes in self.chunks:
+            for row, outcome in zip(as_rows(chunk), outcomes, strict=True):
+                yield {**row, **self._own_values(outcome)}
+
+    def cells(self) -> Iterator[list[str]]:
+        """For spreadsheets: a header, and then each row's cells. `nbest` is left out."""
+        *names, flags = list(self.source.columns) + self._own_schema().names
+        names.remove(self.prefix + "nbest")
+        yield [*names, flags]
+        for row in self.rows():
+            yield [*(as_text(row.get(name)) for name in names), " ".join(row[flags])]
+
+    def schema(self) -> pa.Schema:
+        return pa.schema([*self.source.arrow_schema, *self._own_schema()])
+
+    def table(self, chunk: Chunk, outcomes: Sequence[Outcome]) -> pa.Table:
+        given = self.source.arrow_schema
+        given = pa.Table.from_pylist(chunk, given) if isinstance(chunk, list) else chunk.cast(given)
+        own = pa.Table.from_pylist(list(map(self._own_values, outcomes)), self._own_schema())
+        return pa.Table.from_arrays([*given.columns, *own.columns], schema=self.schema())

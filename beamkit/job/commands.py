@@ -1,0 +1,83 @@
+"""The table of commands, from which the command line, Python and recipes all take their options."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING
+from typing import Any, NamedTuple
+
+from beamkit.errors import UsageError
+from beamkit.job.settings import Job
+from beamkit.scoring.kinds import KINDS
+from beamkit.scoring.settings import SqlScoring, TextScoring
+from beamkit.search_settings import SearchSettings
+from beamkit.setting import Setting, suggestion
+from beamkit.tasks import TASKS
+from beamkit.viewer.settings import Showing
+
+
+class Command(NamedTuple):
+    """`build` checks values by their settings' names, and gives something with a `run` method."""
+
+    name: str
+    help: str
+    settings: Mapping[str, Setting]
+    build: Callable[[Mapping[str, Any]], Any]
+
+    def _built(self, values: Mapping[str, Any]) -> Any:
+        for name, setting in self.settings.items():
+            if setting.default is MISSING and name not in values:
+                raise UsageError(f"beamkit {self.name} needs a value for {setting.key}.")
+        return self.build(values)
+
+    def from_words(self, given: Mapping[str, Any]) -> Any:
+        """From a command line or a recipe. None is not given."""
+        own = {name: value for name, value in given.items() if value is not None}
+        return self._built({name: self.settings[name].from_words(own[name]) for name in own})
+
+    def from_keywords(self, given: Mapping[str, Any], **others: Any) -> Any:
+        """A keyword is a setting's name, or one of its flags with underscores."""
+        known = {
+            keyword.removeprefix("--").replace("-", "_").lower(): setting
+            for setting in self.settings.values()
+            for keyword in (setting.name, *setting.flags)
+        }
+        values: dict[str, Any] = {}
+        for keyword, value in given.items():
+            if (setting := known.get(keyword)) is None:
+                hint = suggestion(keyword, known)
+                raise UsageError(f"{keyword} is not a setting of beamkit {self.name}.{hint}")
+            if setting.name in values:
+                raise UsageError(f"{keyword} is another name for {setting.name}; give one.")
+            if value is not None:
+                values[setting.name] = setting.from_keyword(value)
+        return self._built(values | others)
+
+
+def _command(name: str, kind: Any, help: str | None = None, **chosen: Any) -> Command:
+    """With the settings of `kind`, and of its groups of them. `chosen` gives some groups a type."""
+    parts: dict[str, Command] = {}
+    settings: dict[str, Setting] = {}
+    for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+        if hasattr(group := chosen.get(field.name, field.type), "declared"):
+            parts[field.name] = _command(name, group)
+            settings |= parts[field.name].settings
+        settings |= {one.name: one for one in kind.declared.values() if one.field == field.name}
+
+    def build(values: Mapping[str, Any]) -> Any:
+        return kind.build(values, **{field: part.build(values) for field, part in parts.items()})
+
+    return Command(name, help or kind.__doc__, settings | kind.declared, build)
+
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        *(_command(one.name, Job, one.__doc__, task=one, params=SearchSettings) for one in TASKS),
+        *(
+            _command(f"score {n}", TextScoring, one.__doc__, metrics=one)
+            for n, one in KINDS.items()
+        ),
+        _command("score sql", SqlScoring),
+        _command("show", Showing),
+    )
+}

@@ -1,0 +1,141 @@
+"""The journal: finished work, written as it comes, for the same job to go on from.
+
+A line is a CRC-32, a space and a JSON object. The first describes the job, and each job has a file
+of its own, so a run with a mistyped option costs the earlier run nothing.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from beamkit.formats.output import beside
+from beamkit.formats.results import Outcome
+from beamkit.job.progress import Reporter
+from beamkit.job.solving import Event, Finished, Searched
+from beamkit.messages import warn
+from beamkit.types import Hypothesis, Result
+
+JOURNAL_VERSION = 1
+# A line survives the process once it is written, and the machine once it is synced.
+_SYNC_SECONDS = 2.0
+
+
+def _line(record: Mapping[str, Any]) -> bytes:
+    body = json.dumps(record, separators=(",", ":")).encode()
+    return b"%08x %s\n" % (zlib.crc32(body), body)
+
+
+def _record(line: bytes) -> dict[str, Any] | None:
+    """None for a line that is torn or damaged."""
+    body = line[9:-1]
+    whole = line.endswith(b"\n") and body and line[:9] == b"%08x " % zlib.crc32(body)
+    return dict(json.loads(body)) if whole else None
+
+
+def _encode(event: Event) -> dict[str, Any]:
+    if isinstance(event, Finished):
+        return {"row": event.row, "outcome": vars(event.outcome)}
+    result = vars(event.result) | {"hypotheses": list(map(vars, event.result.hypotheses))}
+    return {"row": event.row, "search": event.key, "result": result}
+
+
+def _decode(record: dict[str, Any]) -> Event:
+    if outcome := record.get("outcome"):
+        return Finished(record["row"], Outcome(**outcome | {"flags": tuple(outcome["flags"])}))
+    hypotheses = [Hypothesis(**one) for one in record["result"]["hypotheses"]]
+    result = Result(**record["result"] | {"hypotheses": hypotheses})
+    return Searched(record["row"], record["search"], result)
+
+
+def remove_journals(output: Path | None) -> None:
+    if output is not None:
+        shutil.rmtree(beside(output, "journal"), ignore_errors=True)
+
+
+def _differences(own: Mapping[str, Any], other: Mapping[str, Any]) -> Iterator[str]:
+    for name in {**own, **other}:
+        mine, theirs = own.get(name), other.get(name)
+        if isinstance(mine, dict) and isinstance(theirs, dict):
+            yield from _differences(mine, theirs)
+        # A setting that is off is the same as one that did not yet exist.
+        elif mine != theirs and (name in other or mine):
+            yield name.replace("_", " ")
+
+
+class Journal:
+    """Use it only while the output is locked. `identity` is all that the results depend on."""
+
+    def __init__(self, output: Path, identity: Mapping[str, Any]):
+        self._header = json.loads(json.dumps({"journal_version": JOURNAL_VERSION, **identity}))
+        key = hashlib.sha256(json.dumps(self._header, sort_keys=True).encode()).hexdigest()
+        self._path = beside(output, "journal") / f"{key[:32]}.log"
+        self._path.parent.mkdir(exist_ok=True)
+        # If only other jobs have left journals: what differs from the latest of them.
+        self.changes: list[str] = []
+        for path in sorted(self._path.parent.glob("*.log"), key=lambda path: path.stat().st_mtime):
+            with path.open("rb") as file:
+                if (other := _record(file.readline())) is None:
+                    continue
+            self.changes = list(dict.fromkeys(_differences(self._header, other)))
+            if not self.changes:
+                self._path, self._header = path, other
+                break
+        self._file = self._path.open("ab", buffering=0)
+        self._synced = time.monotonic()
+        self._begun = False
+
+    def replay(self) -> Iterator[Event]:
+        """What is recorded, up to any damage, which is cut off. Read it all before `add`."""
+        good = 0
+        with self._path.open("rb") as file:
+            for line in file:
+                if (record := _record(line)) is None or (not good and record != self._header):
+                    break
+                if good:
+                    yield _decode(record)
+                good += len(line)
+        self._file.truncate(good)
+        self._begun = good > 0
+
+    def add(self, event: Event) -> None:
+        data = (b"" if self._begun else _line(self._header)) + _line(_encode(event))
+        self._begun = True
+        while data:
+            data = data[self._file.write(data) :]
+        if time.monotonic() - self._synced >= _SYNC_SECONDS:
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def close(self) -> None:
+        self._file.close()
+        if not self._begun:
+            with contextlib.suppress(OSError):
+                if not self._path.stat().st_size:
+                    self._path.unlink()
+                self._path.parent.rmdir()
+
+
+@contextlib.contextmanager
+def open_journal(
+    output: Path, identity: Mapping[str, Any], restart: bool, reporter: Reporter
+) -> Iterator[Journal]:
+    remove_journals(output if restart else None)
+    try:
+        with contextlib.closing(Journal(output, identity)) as journal:
+            if journal.changes:
+                warn(
+                    "Starting again: these have changed since the interrupted run: "
+                    f"{', '.join(journal.changes)}. Its rows are kept until {output} is written."
+                )
+            yield journal
+    except BaseException:
+        if beside(output, "journal").exists():
+            reporter.tell("The finished rows are saved. The same command goes on from there.")
+        raise

@@ -1,0 +1,85 @@
+"""From an input to its chunks with their outcomes, in order, going on from a journal."""
+
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from beamkit.formats.columns import Row, select
+from beamkit.formats.results import Outcome
+from beamkit.formats.source import Chunk, Source, as_rows
+from beamkit.job.journal import Journal
+from beamkit.job.progress import Reporter, Summary
+from beamkit.job.runner import Runner
+from beamkit.job.solving import Finished, Pending
+from beamkit.types import Result
+
+
+@dataclass
+class _Open:
+    first: int
+    chunk: Chunk
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+
+
+class Ordering:
+    """Holds only the chunks from the oldest unfinished row to the newest row read."""
+
+    def __init__(self, source: Source, columns: Mapping[str, str]):
+        self._chunks, self._columns = source.chunks(), columns
+        self._open: deque[_Open] = deque()
+        self._read = 0
+
+    def _read_chunk(self) -> _Open | None:
+        if (chunk := next(self._chunks, None)) is None:
+            return None
+        self._open.append(_Open(self._read, chunk))
+        self._read += len(chunk)
+        return self._open[-1]
+
+    def rows(self) -> Iterator[tuple[int, Row]]:
+        """The task's fields of each row that has no outcome yet."""
+        begun = deque(self._open)
+        while held := (begun.popleft() if begun else self._read_chunk()):
+            for index, row in enumerate(as_rows(held.chunk), held.first):
+                if index not in held.outcomes:
+                    yield index, select(row, self._columns)
+
+    def put(self, index: int, outcome: Outcome) -> Iterator[tuple[Chunk, list[Outcome]]]:
+        """Record an outcome, and yield the chunks that it completes, in order."""
+        while index >= self._read and self._read_chunk():
+            pass
+        next(held for held in reversed(self._open) if held.first <= index).outcomes[index] = outcome
+        while self._open and len(self._open[0].outcomes) == len(self._open[0].chunk):
+            held = self._open.popleft()
+            yield held.chunk, [outcome for _, outcome in sorted(held.outcomes.items())]
+
+
+def decode(
+    runner: Runner,
+    source: Source,
+    columns: Mapping[str, str],
+    reporter: Reporter,
+    summary: Summary,
+    journal: Journal | None = None,
+) -> Generator[tuple[Chunk, list[Outcome]], None, None]:
+    """The journal is replayed as it was written, so that takes no more memory than a run."""
+    ordering = Ordering(source, columns)
+    known: defaultdict[int, dict[str, Result]] = defaultdict(dict)
+    for event in journal.replay() if journal else ():
+        if isinstance(event, Finished):
+            summary.resumed_rows += 1
+            known.pop(event.row, None)
+            yield from ordering.put(*event)
+        else:
+            known[event.row][event.key] = event.result
+    if summary.resumed_rows:
+        reporter.note(f"Resuming: {summary.resumed_rows} of {source.total} rows are done.")
+
+    rows = (Pending(row, fields, known.pop(row, {})) for row, fields in ordering.rows())
+    with reporter.progress(source.total, summary.resumed_rows) as advance:
+        for event in runner.solve(rows):
+            if journal:
+                journal.add(event)
+            if isinstance(event, Finished):
+                advance()
+                yield from ordering.put(*event)

@@ -1,0 +1,134 @@
+"""What a job tells its user: notes, a progress bar and a closing summary, all on stderr."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    ProgressColumn,
+    Task,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from rich.text import Text
+
+from beamkit.formats.results import Outcome
+from beamkit.messages import printable, spelled
+
+STATS_VERSION = 1
+
+_ERRORS_SHOWN = 5
+_ROWS_SHOWN = 5
+_FLAGS = {
+    "cut_off": "cut off at --max-tokens",
+    "truncated": "with a truncated input",
+    "empty": "with an empty output",
+    "looping": "that repeat themselves",
+    "length_ratio": "much longer or shorter than their source",
+    "lost_characters": "with characters that the model lacks left out",
+    "lost_placeholder": "with a placeholder, tag or URL missing",
+    "pieced": "translated in pieces, to keep placeholders or terms",
+    "cut_sentence": "with a sentence so long that it was translated in parts",
+    "untranslated": "mostly in characters that the model lacks, which were copied",
+    "narrowed": "with only the relevant tables in the prompt",
+    "approximate": "approximate: the endpoint returned too few log-probabilities",
+}
+
+
+@dataclass
+class Summary:
+    rows: int = 0
+    errors: int = 0
+    resumed_rows: int = 0
+    flagged_rows: int = 0
+    load_seconds: float = 0.0
+    decode_seconds: float = 0.0
+    flags: Counter[str] = field(default_factory=Counter)
+    scores: list[dict[str, Any]] = field(default_factory=list)
+    # Rows are numbered from 1, like lines.
+    first_errors: list[tuple[int, str]] = field(default_factory=list)
+    first_flagged: dict[str, list[int]] = field(default_factory=dict)
+    # For Python: the results, and the record of how they were made.
+    tables: list[Any] = field(default_factory=list)
+    description: str = ""
+
+    def count(self, outcome: Outcome) -> None:
+        self.rows += 1
+        self.flagged_rows += bool(outcome.flags)
+        self.flags.update(outcome.flags)
+        for flag in outcome.flags:
+            if self.flags[flag] <= _ROWS_SHOWN:
+                self.first_flagged.setdefault(flag, []).append(self.rows)
+        if outcome.error is not None:
+            self.errors += 1
+            if self.errors <= _ERRORS_SHOWN:
+                self.first_errors.append((self.rows, outcome.error))
+
+    def as_json(self) -> dict[str, Any]:
+        values = {
+            name: one for name, one in vars(self).items() if name not in ("tables", "description")
+        }
+        return {"format_version": STATS_VERSION, **values}
+
+
+class _Rate(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        speed = task.finished_speed or task.speed
+        return Text("" if speed is None else f"{speed:.1f} rows/s")
+
+
+class Reporter:
+    """`quiet` leaves only failures, and scores that were asked for."""
+
+    def __init__(self, quiet: bool):
+        self._quiet = quiet
+        self._console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+
+    def note(self, message: str) -> None:
+        if not self._quiet:
+            self.tell(message)
+
+    def tell(self, message: str) -> None:
+        self._console.print(printable(spelled(message)))
+
+    def started(self, record: Mapping[str, Any], workers: int) -> None:
+        self.note(
+            f"{record['model']} on the {record['engine']} engine ({record['device']}, "
+            f"{record['dtype']})" + (f", in {workers} Ray workers" if workers else "")
+        )
+
+    @contextlib.contextmanager
+    def progress(self, total: int | None, done: int = 0) -> Iterator[Callable[[], None]]:
+        columns = (BarColumn(), MofNCompleteColumn(), _Rate(), TimeElapsedColumn(), "left")
+        bar = Progress(
+            *columns,
+            TimeRemainingColumn(),
+            console=self._console,
+            disable=self._quiet,
+            redirect_stdout=False,
+            refresh_per_second=2,
+            speed_estimate_period=120,
+        )
+        with bar:
+            task = bar.add_task("rows", total=total, completed=done)
+            yield lambda: bar.advance(task)
+
+    def close(self, summary: Summary, with_failures: bool) -> None:
+        flagged = f", {summary.flagged_rows} flagged" if summary.flagged_rows else ""
+        self.note(f"{summary.rows} rows in {summary.decode_seconds:.1f} s{flagged}.")
+        for flag, count in summary.flags.items():
+            rows = ", ".join(map(str, summary.first_flagged[flag]))
+            meaning = f"{_FLAGS[flag]} ({flag})" if flag in _FLAGS else f"flagged {flag}"
+            self.note(f"{count} {meaning}: row {rows}{', ...' * (count > _ROWS_SHOWN)}")
+        for row, error in summary.first_errors if with_failures else ():
+            self.tell(f"Row {row} failed: {error}")
+        if summary.errors and with_failures:
+            self.tell(f"{summary.errors} of {summary.rows} rows failed.")
+        for score in summary.scores:
+            self.tell("{name} = {score:.2f}  {signature}".format_map(score))

@@ -1,0 +1,60 @@
+"""What solves a job's rows: an engine in this process, or workers elsewhere."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from beamkit.engines.base import Engine
+from beamkit.engines.loader import Starter
+from beamkit.engines.options import EngineOptions
+from beamkit.errors import UsageError
+from beamkit.job.record import changed, run_record
+from beamkit.job.settings import Job
+from beamkit.job.solving import Event, Pending, solve_rows
+from beamkit.models.info import load_info
+from beamkit.models.settings import resolve_settings
+
+# What `beamkit.load` started each engine with, for the record of the jobs that are given it.
+STARTED_WITH: weakref.WeakKeyDictionary[Engine, EngineOptions] = weakref.WeakKeyDictionary()
+
+
+class Runner(NamedTuple):
+    record: dict[str, Any]  # the model and the settings in force
+    solve: Callable[[Iterable[Pending]], Iterator[Event]]
+    workers: int = 0
+
+
+@contextlib.contextmanager
+def engine_runner(engine: Engine, job: Job, columns: Mapping[str, str]) -> Iterator[Runner]:
+    # An engine may hold less context than the model does, so the solver takes its view.
+    with contextlib.closing(job.task.solver(engine.info, job.params)) as solver:
+        record = run_record(job, engine, solver.params, columns)
+        yield Runner(record, lambda rows: solve_rows(engine, solver, rows))
+
+
+@contextlib.contextmanager
+def start_runner(
+    job: Job, columns: Mapping[str, str], rows: int | None, start: Starter
+) -> Iterator[Runner]:
+    with contextlib.ExitStack() as stack:
+        if isinstance(engine := job.model, Engine):
+            if given := [*changed(job.engine_options), *changed(job.ray)]:
+                raise UsageError(f"{', '.join(given)} cannot be set on an engine that is loaded.")
+            job = replace(job, engine_options=STARTED_WITH.get(engine, EngineOptions()))
+            yield stack.enter_context(engine_runner(engine, job, columns))
+            return
+        info = load_info(job.model or job.task.default_model(), job.engine_options.revision)
+        with contextlib.closing(job.task.solver(info, job.params)) as trial:
+            resolve_settings(info, trial.params)
+        if job.ray:
+            from beamkit.job.ray.pool import ray_runner
+
+            # Workers are sent their rows a batch at a time, and never the input.
+            yield stack.enter_context(
+                ray_runner(replace(job, input=(), model=info.name), columns, rows)
+            )
+        else:
+            engine = stack.enter_context(start(info, job.engine_options))
+            yield stack.enter_context(engine_runner(engine, job, columns))

@@ -1,0 +1,72 @@
+"""A job's settings. Imports nothing heavy, so the command line can use it."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from beamkit.engines.options import EngineOptions
+from beamkit.errors import UsageError
+from beamkit.formats.options import ReadOptions
+from beamkit.formats.tables import FORMATS
+from beamkit.params import BeamParams
+from beamkit.setting import Setting, Settings
+from beamkit.tasks.base import Task
+
+if TYPE_CHECKING:
+    from beamkit.job.progress import Summary
+
+
+@dataclass(frozen=True)
+class RayOptions(Settings, panel="Ray"):
+    """With no `workers`, a cluster gets one for each GPU, or else one for each machine."""
+
+    workers: Annotated[int | None, Setting("Run this many engines.", low=1)] = None
+    ray_address: Annotated[str | None, Setting("Join a cluster: auto or HOST:PORT.")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ray_address is not None and "://" in self.ray_address:
+            raise UsageError(
+                "--ray-address takes auto or HOST:PORT, on a machine of the cluster. Ray Data does "
+                "not run through Ray Client."
+            )
+
+    def __bool__(self) -> bool:
+        return self != RayOptions()
+
+
+def _model(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Settings, panel="Input and output"):
+    """In Python, `input` may be rows, and `model` a loaded engine."""
+
+    task: Task
+    input: Annotated[Path | Any, Setting("A file, a saved dataset, hf:NAME, or -.", "INPUT")]
+    output: Annotated[
+        Path | None,
+        Setting("A file, whose suffix gives the format. Default: stdout.", "--output -o"),
+    ] = None
+    format: Annotated[str | None, Setting("The output's.", choices=tuple(FORMATS))] = None
+    column: Annotated[str | None, Setting("The text's column, such as translation.en.")] = None
+    result_prefix: Annotated[str, Setting("Put this before the result columns' names.")] = ""
+    stats: Annotated[Path | None, Setting("Write counts, times and scores here, as JSON.")] = None
+    quiet: Annotated[bool, Setting("Print only warnings, failures and scores.", "--quiet -q")] = (
+        False
+    )
+    restart: Annotated[bool, Setting("Discard an interrupted run's rows.")] = False
+    model: Annotated[
+        Any, Setting("A Hugging Face name or a folder.", convert=_model, panel="Model")
+    ] = None
+    read: ReadOptions = ReadOptions()
+    engine_options: EngineOptions = field(default_factory=EngineOptions)
+    params: BeamParams = BeamParams()
+    ray: RayOptions = RayOptions()
+
+    def run(self, **how: Any) -> "Summary":
+        from beamkit.job.driver import run_job
+
+        return run_job(self, **how)

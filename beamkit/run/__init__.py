@@ -1,1 +1,0 @@
-"""Running a task over an input."""

@@ -1,0 +1,1 @@
+"""Scores for results: metrics, their significance, and reranking by them."""

@@ -1,0 +1,49 @@
+"""Scoring a file of queries against the gold ones."""
+
+import dataclasses
+import json
+import sys
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from beamkit.errors import DataError
+from beamkit.formats.files import Files
+from beamkit.formats.output import check_output, open_output
+from beamkit.scoring.execution.files import check_aligned, read_gold, read_predictions
+from beamkit.scoring.execution.rules import RULES
+from beamkit.scoring.execution.verdicts import score_row, summary
+from beamkit.scoring.settings import SqlScoring
+from beamkit.sql.catalog import Catalog
+
+
+def score_sql(asked: SqlScoring) -> dict[str, Any]:
+    files, rule = Files(asked.read), RULES[asked.rule]
+    gold = files.open(
+        asked.gold, dataclasses.replace(asked.read, input_format=None), name="the gold"
+    )
+    golds = read_gold(gold, asked.gold_column)
+    source = files.open(asked.predictions, name="the predictions", may_be_result=True)
+    db_ids = {str(one.db_id) for one in golds}
+    guesses = read_predictions(source, asked.column, asked.result_prefix, db_ids)[
+        : asked.read.limit
+    ]
+    files.check_options_used()
+    check_aligned(guesses, golds)
+    with Catalog(asked.db, asked.limits) as catalog:
+        if asked.per_row is not None:
+            check_output(asked.per_row, [*files.paths, *catalog.paths])
+        if catalog.only and catalog.only.executes:
+            _ = catalog.only.schema  # one that cannot be reached is tried once, not for each row
+        console, hidden = Console(stderr=True), not sys.stderr.isatty()
+        places = track(range(len(golds)), "", console=console, disable=hidden)
+        rows = [score_row(at, golds[at], guesses[at], catalog, rule) for at in places]
+    if asked.per_row is not None:
+        with open_output(asked.per_row) as file:
+            file.writelines(json.dumps(dataclasses.asdict(row)).encode() + b"\n" for row in rows)
+    totals = summary(rows, rule)
+    if not totals["scored"]:
+        cause = f"The first: {rows[0].error}" if rows else f"{gold.name} is empty."
+        raise DataError(f"No row could be scored. {cause}")
+    return totals

@@ -1,0 +1,72 @@
+"""Reading references, for every command that takes them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from beamkit.errors import DataError, UsageError
+from beamkit.formats.columns import find_column, text_column, value_at
+from beamkit.formats.files import Files
+from beamkit.formats.memory import is_dataset
+from beamkit.formats.options import ReadOptions
+from beamkit.formats.results import as_text
+from beamkit.formats.source import Source
+from beamkit.text.languages import Language
+
+_USUAL_COLUMNS = ("reference", "references", "target", "highlights", "summary")
+
+
+def check_length(source: Source, predictions: Source) -> None:
+    if source.total != predictions.total:
+        raise DataError(
+            f"{predictions.name} has {predictions.total:,} rows and {source.name} has "
+            f"{source.total:,}. They must match row for row, or be cut to one length by --limit."
+        )
+
+
+def _open(given: Any, files: Files, options: ReadOptions, code_page: str | None) -> list[Source]:
+    """From a file, a list of files, a table, or each row's one or more references."""
+    is_rows = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    if is_list := is_rows and not (is_dataset(given) or hasattr(given, "__arrow_c_stream__")):
+        given = list(given)
+    if is_list and not all(isinstance(one, os.PathLike) for one in given):
+        given, is_list = [{"reference": one} for one in given], False
+    return [
+        files.open(one, options, name="the reference", code_page=code_page, may_be_result=True)
+        for one in (given if is_list else [] if given is None else [given])
+    ]
+
+
+def read_references(
+    given: Any,
+    column: str | None,
+    beside: Source,
+    files: Files,
+    options: ReadOptions,
+    language: str | None = None,
+) -> list[list[str]]:
+    """Each row's references: from what is `given`, or else from a column of `beside`."""
+    target = Language.parse(language) if language else None
+    code_page = target.code_page if target else None
+    sources = _open(given, files, replace(options, input_format=None), code_page)
+    if not sources and column is None:
+        raise UsageError(
+            "There is nothing to score against. Pass --reference, or --reference-column if the "
+            "references are in the same file."
+        )
+    references: list[list[str]] = [[] for _ in range(beside.total or 0)]
+    for source in sources or [beside]:
+        check_length(source, beside)
+        # A reference need not be text: a list holds several, and a number or an object is JSON.
+        candidates = replace(source, fields=dict.fromkeys(source.fields, True))
+        usual = [name for name in _USUAL_COLUMNS if find_column(source, name)]
+        usual = usual or list(target.column_names if target else ())
+        path = text_column(candidates, column, usual, "--reference-column", only_by_name=True)
+        for own, row in zip(references, source.rows(), strict=True):
+            value = value_at(row, path)
+            values = value if isinstance(value, list) else [value]
+            own += [as_text(one) for one in values if one is not None]
+    if [] in references:
+        raise DataError(f"Row {references.index([]) + 1} has no reference: its value is missing.")
+    return references

@@ -1,0 +1,71 @@
+"""A task at work: it yields a row's searches, and makes an outcome of their results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from beamkit.errors import RowError
+from beamkit.formats.columns import Row
+from beamkit.formats.results import Outcome
+from beamkit.params import BeamParams
+from beamkit.types import Hypothesis, Result
+
+MAX_TEXT_CHARACTERS = 1_000_000
+
+
+class Search(NamedTuple):
+    """A request that has no id yet."""
+
+    prompt: tuple[int, ...]
+    params: BeamParams
+    shared_tokens: int = 0
+
+
+# A row's work: it yields searches and is sent their results, as often as it needs.
+Solving = Generator[Sequence[Search], Sequence[Result], Outcome]
+
+
+class Solver(ABC):
+    """A task, set up for one model and one input."""
+
+    params: BeamParams
+
+    @abstractmethod
+    def solve(self, row: Row) -> Solving:
+        """Raises RowError where the row fails."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever it has opened."""
+
+
+def text_of(row: Row) -> str:
+    text = row["text"]
+    if not isinstance(text, str):
+        held = "nothing" if text is None else f"{type(text).__name__} {text!r:.40}"
+        raise RowError(f"The row has {held} where its text should be.")
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise RowError(
+            f"The text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARACTERS:,}. "
+            "Cut it into several rows."
+        )
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise RowError(f"The text is not valid Unicode: {error.reason}.") from error
+    return text
+
+
+def hypotheses(result: Result) -> list[Hypothesis]:
+    if result.error is not None:
+        raise RowError(result.error)
+    return result.hypotheses
+
+
+def entry(hypothesis: Hypothesis, **changes: Any) -> dict[str, Any]:
+    return {**vars(hypothesis), **changes}
+
+
+def finished(nbest: Sequence[Hypothesis], flags: Iterable[str] = ()) -> Outcome:
+    cut_off = ["cut_off"] if nbest[0].finish_reason == "length" else []
+    marks = tuple(dict.fromkeys([*flags, *cut_off]))
+    return Outcome(nbest[0].text, [entry(one) for one in nbest], flags=marks)

@@ -1,0 +1,128 @@
+"""Questions about a database, answered with queries that run."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from beamkit.errors import DataError, UsageError
+from beamkit.formats.columns import find_column, text_column
+from beamkit.params import BeamParams
+from beamkit.setting import Setting
+from beamkit.sql.limits import QueryLimits
+from beamkit.sql.location import DatabaseSetting
+from beamkit.tasks.base import Task
+
+if TYPE_CHECKING:
+    from beamkit.formats.files import Files
+    from beamkit.formats.source import Source
+    from beamkit.models.info import ModelInfo
+    from beamkit.sql.catalog import Catalog
+    from beamkit.tasks.solver import Solver
+
+
+def _template(given: Any) -> str | Path:
+    from beamkit.sql.prompt import check_template
+
+    if isinstance(given, str) and "{" in given:
+        check_template(given)
+        return given
+    if not os.access(given, os.F_OK):
+        raise UsageError(
+            "--template takes a text with {schema} and {question} in it, or the name of a file "
+            f"that has one; got {given!r:.80}."
+        )
+    return Path(given)
+
+
+def _dialect(name: str) -> str:
+    from beamkit.sql.dialects import dialect_named
+
+    dialect_named(str(name))
+    return name
+
+
+@dataclass(frozen=True)
+class TextToSql(Task):
+    """Answer each question with a query that runs.
+
+    The default model is Qwen/Qwen2.5-Coder-1.5B-Instruct.
+    """
+
+    name = "sql"
+    score = "sql"
+    extra_fields = {  # noqa: RUF012
+        "verdict": "string",
+        "message": "string",
+        "rows": "int64",
+        "vote": "float64",
+        "attempt": "int32",
+    }
+
+    db: DatabaseSetting
+    grammar: Annotated[bool, Setting("Allow only read queries over the schema.")] = True
+    rerank: Annotated[
+        str, Setting("How to choose; none runs nothing.", choices=("vote", "first-valid", "none"))
+    ] = "vote"
+    template: Annotated[
+        str | Any,
+        Setting("A prompt with {schema} and {question}, or a file with one.", convert=_template),
+    ] = None
+    dialect: Annotated[
+        str | None,
+        Setting("Of a DDL file: sqlite (the default), duckdb or postgres.", convert=_dialect),
+    ] = None
+    sample_values: Annotated[int, Setting("Values to show of each text column.", low=0)] = 2
+    max_prompt_tokens: Annotated[
+        int | None, Setting("Past this, show only relevant tables. Default: what fits.", low=1)
+    ] = None
+    limits: QueryLimits = field(default_factory=QueryLimits)
+
+    def default_model(self) -> str:
+        return "Qwen/Qwen2.5-Coder-1.5B-Instruct"
+
+    def usual_columns(self) -> Sequence[str]:
+        return ("question",)
+
+    def with_files_read(self, files: "Files") -> Self:
+        from beamkit.sql.prompt import check_template
+
+        if not isinstance(self.template, Path):
+            return self
+        check_template(text := files.text(self.template))
+        return replace(self, template=text)
+
+    def catalog(self) -> "Catalog":
+        from beamkit.sql.catalog import Catalog
+        from beamkit.sql.dialects import dialect_named
+
+        dialect = None if self.dialect is None else dialect_named(self.dialect)
+        return Catalog(self.db, self.limits, dialect, self.sample_values)
+
+    def databases(self) -> Sequence[Path]:
+        with self.catalog() as catalog:
+            return catalog.paths
+
+    def columns(self, source: "Source", column: str | None) -> dict[str, str]:
+        """Also opens the database, so that a fault there is found before a model is fetched."""
+        found = {name: at for name in ("db_id", "evidence") if (at := find_column(source, name))}
+        others = {
+            f: text for f, text in source.fields.items() if f not in found.values() or f == column
+        }
+        questions = replace(source, fields=others, is_lone_object=False)
+        columns = {"text": text_column(questions, column, self.usual_columns())}
+        with replace(self, sample_values=0).catalog() as catalog:
+            if catalog.needs_db_id and "db_id" not in found and source.total != 0:
+                raise DataError(
+                    f"{self.db} has several databases, and {source.name} has no db_id column. "
+                    "Add one, or give one database as --db."
+                )
+            if catalog.only:
+                _ = catalog.only.schema
+        return columns | found
+
+    def solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":
+        from beamkit.tasks.sql.solver import SqlSolver
+
+        return SqlSolver(self, info, params)

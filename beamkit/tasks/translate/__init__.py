@@ -1,0 +1,99 @@
+"""Translating each row, sentence by sentence."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from beamkit.errors import UsageError
+from beamkit.params import BeamParams
+from beamkit.setting import Setting
+from beamkit.tasks.base import Task, Template
+from beamkit.text.glossary import Glossary
+from beamkit.text.languages import Language
+
+if TYPE_CHECKING:
+    from beamkit.formats.files import Files
+    from beamkit.models.info import ModelInfo
+    from beamkit.tasks.solver import Solver
+
+
+def _glossary(given: Any) -> Path | tuple[tuple[str, str], ...]:
+    if isinstance(given, str | os.PathLike):
+        return Path(given)
+    pairs = tuple(given.items() if isinstance(given, Mapping) else given)
+    Glossary(pairs)
+    return pairs
+
+
+@dataclass(frozen=True)
+class Translate(Task):
+    """Translate each row. The default model is Helsinki-NLP/opus-mt-FROM-TO."""
+
+    name = "translate"
+    score = "translation"
+
+    source: Annotated[str, Setting("The input's language, such as en or English.", "--from")]
+    target: Annotated[str, Setting("The language to translate into.", "--to")]
+    split: Annotated[bool, Setting("Translate a row sentence by sentence.")] = True
+    template: Template = None
+    protect: Annotated[
+        bool | None,
+        Setting("Keep placeholders, tags, URLs and characters that the model lacks. Default: on."),
+    ] = None
+    glossary: Annotated[
+        Path | Any,
+        Setting("A table of terms and the translations that they must get.", convert=_glossary),
+    ] = ()
+    glossary_sheet: Annotated[
+        str | None, Setting("The glossary's sheet, if it is not --sheet.", recorded=False)
+    ] = None
+    rerank: Annotated[
+        str | None, Setting("mbr chooses by chrF consensus in the beam.", choices=("mbr", "none"))
+    ] = None
+    reference: Annotated[
+        Path | Any, Setting("Reference translations: prints BLEU and chrF.", recorded=False)
+    ] = None
+    reference_column: Annotated[
+        str | None,
+        Setting("The references' column: in --reference, else in the input.", recorded=False),
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.languages()
+        if self.glossary_sheet is not None and not isinstance(self.glossary, Path):
+            raise UsageError("--glossary-sheet has no effect without a workbook as --glossary.")
+
+    @property
+    def has_references(self) -> bool:
+        return self.reference is not None or self.reference_column is not None
+
+    def languages(self) -> tuple[Language, Language]:
+        return Language.parse(self.source), Language.parse(self.target)
+
+    def default_model(self) -> str:
+        source, target = self.languages()
+        return f"Helsinki-NLP/opus-mt-{source.code}-{target.code}"
+
+    def usual_columns(self) -> Sequence[str]:
+        return "text", "source", "src", "sentence", *self.languages()[0].column_names
+
+    def code_page(self) -> str | None:
+        return self.languages()[0].code_page
+
+    def with_files_read(self, files: "Files") -> Self:
+        from beamkit.formats.glossary import read_glossary
+
+        if not isinstance(self.glossary, Path):
+            return self
+        if self.glossary in files.paths and files.options.sheet and not self.glossary_sheet:
+            raise UsageError("The glossary is in the input's workbook. Pass --glossary-sheet.")
+        pairs = read_glossary(self.glossary, self.languages(), files, self.glossary_sheet)
+        return replace(self, glossary=pairs, glossary_sheet=None)
+
+    def solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":
+        from beamkit.tasks.translate.solver import Translator
+
+        return Translator(self, info, params)

@@ -1,0 +1,77 @@
+"""What release 0.1.0 wrote, and the flags that it took. Its own code made these fixtures."""
+
+import json
+import shutil
+import zlib
+from pathlib import Path
+
+import pytest
+import typer
+
+import beamkit as package
+from beamkit.cli.app import app
+from tests.support.commands import assert_same_rows, beamkit, read_jsonl
+
+RELEASED = Path(__file__).parents[1] / "fixtures" / "released"
+JOBS = json.loads((RELEASED / "jobs.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "released"))
+
+
+@pytest.mark.parametrize("task", JOBS)
+def test_a_released_journal_resumes(task):
+    (journal,) = Path().glob(f".{task}.jsonl.journal/*.log")
+    finished = journal.read_bytes().count(b'"outcome"')
+    result = beamkit(*JOBS[task], "-o", f"{task}.jsonl", "--stats", "stats.json")
+    assert json.loads(Path("stats.json").read_text())["resumed_rows"] == finished > 0
+    assert "Starting again" not in result.stderr and not journal.exists()
+    rows, released = read_jsonl(f"{task}.jsonl"), read_jsonl(f"results/{task}.jsonl")
+    assert_same_rows(rows, released)
+
+
+def test_a_journal_from_before_a_setting_existed_resumes_while_that_is_off():
+    (journal,) = Path().glob(".summarize.jsonl.journal/*.log")
+    first, rest = journal.read_bytes().split(b"\n", 1)
+    body = first[9:].replace(b'"screen":null,', b"")
+    assert body != first[9:]
+    journal.write_bytes(b"%08x %s\n" % (zlib.crc32(body), body) + rest)
+    assert "Resuming" in beamkit(*JOBS["summarize"], "-o", "summarize.jsonl").stderr
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("results/translate.*")), ids=lambda p: p.name)
+def test_a_released_result_opens_whole(path):
+    rows = read_jsonl("results/translate.jsonl")
+    texts = [row["prediction"] for row in rows]
+    if path.suffix == ".moses":  # which has one line for each text
+        texts = [" ".join(text.splitlines()) for text in texts]
+    report = package.score("exact", path, reference=texts)
+    assert (report["rows"], report["scores"][0]["score"]) == (len(rows), 100)
+    assert f"rows: {len(rows)}" in beamkit("show", path, "--model", "model").stdout
+
+
+@pytest.mark.parametrize("suffix", ["json", "csv", "tsv", "parquet", "arrow"])
+def test_todays_result_has_the_released_form(suffix):
+    from beamkit.formats.files import open_source
+
+    beamkit(*JOBS["translate"], "-o", f"new.{suffix}")
+    new, old = (open_source(Path(f"{name}.{suffix}")) for name in ("new", "results/translate"))
+    assert (new.columns, new.schema) == (old.columns, old.schema)
+    assert [row["prediction"] for row in new.rows()] == [row["prediction"] for row in old.rows()]
+    if suffix in ("parquet", "arrow"):
+        records = [json.loads(one.schema.metadata[b"beamkit"]) for one in (new, old)]
+        for name in ("format_version", "model", "engine", "dtype", "task", "columns"):
+            assert records[0][name] == records[1][name]
+        assert records[0]["settings"].items() >= records[1]["settings"].items()
+
+
+def test_every_released_flag_is_still_taken():
+    root = typer.main.get_command(app)
+    for name, flags in json.loads(Path("flags.json").read_text()).items():
+        command = root
+        for word in name.split():
+            command = command.commands[word]
+        taken = {flag for one in command.params for flag in (*one.opts, *one.secondary_opts)}
+        assert set(flags) <= taken, name

@@ -1,0 +1,15 @@
+"""Result files with chosen outcomes, written as a job writes them."""
+
+from beamkit.formats.output import open_output, output_format
+from beamkit.formats.results import Results
+from beamkit.formats.source import from_records
+from beamkit.formats.tables import FORMATS
+
+
+def write_results(path, rows, outcomes, format=None, prefix=""):
+    source, format = from_records("rows", rows), output_format(path, format)
+    chunks = [(rows, outcomes)] if rows else []
+    with open_output(path) as file:
+        results = Results(source, format, chunks, prefix, record={"model": "m"})
+        FORMATS[format].module.write(file, results)
+    return path
