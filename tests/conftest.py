@@ -11,7 +11,7 @@ transformers.logging.disable_progress_bar()
 
 # These run in environments of their own: see the Makefile.
 collect_ignore = (
-    [] if importlib.util.find_spec("vllm") else ["vllm_plugin", "kernels/test_triton.py"]
+    [] if importlib.util.find_spec("vllm") else ["vllm_plugin", "gpu", "kernels/test_triton.py"]
 )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -35,25 +34,42 @@ def serve(
     os.execv(command[0], command)
 
 
+def _write_report(path: Path, text: str) -> None:
+    try:
+        path.write_text(text + "\n", "utf-8")
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error.strerror}.") from error
+
+
 def doctor(
     engine: Annotated[str | None, Option(help="Check only this one: embedded or vllm.")] = None,
     device: Annotated[str | None, Option(help="Default: the accelerator, if any.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
+    report: Annotated[
+        Path | None, Option(help="Also write the findings to this file, to send with a bug report.")
+    ] = None,
 ) -> None:
     """Report versions, devices and engines, and compare each engine with transformers."""
     if engine not in (None, "embedded", "vllm"):
         raise UsageError(f"--engine must be embedded or vllm; got {engine!r}.")
-    from beamkit.diagnostics.doctor import examine
+    from beamkit.diagnostics.doctor import Finding, as_report, examine
 
-    findings, out = [], sys.stdout
+    findings: list[Finding] = []
+    out = sys.stdout
     with contextlib.redirect_stdout(sys.stderr):
         for one in examine(engine, device):
             findings.append(one)
+            if report is not None:  # after each, since a faulty driver can end the process
+                _write_report(report, as_report(findings))
             if not as_json:
-                typer.echo(f"{one.status:7}{one.topic:8}{one.name:20}{one.detail}", out)
+                typer.echo(f"{one.status:7}{one.topic:8}{one.name:27}{one.detail}", out)
     if as_json:
-        typer.echo(json.dumps([one._asdict() for one in findings], indent=2))
+        typer.echo(as_report(findings))
     if any(one.status == "failed" for one in findings):
+        if report is None and not as_json:
+            typer.echo(
+                "With --report FILE, this is written to a file that you can send in.", err=True
+            )
         raise typer.Exit(_CHECK_FAILED)
 
 

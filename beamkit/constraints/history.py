@@ -29,13 +29,15 @@ class SequenceBias:
     def __init__(self, entries: Sequence[tuple[Sequence[int], float]], device: torch.device):
         self.context = max(len(ids) for ids, _ in entries) - 1
         padded = [[PAD] * (self.context + 1 - len(ids)) + list(ids) for ids, _ in entries]
-        self._sequences = torch.tensor(padded, device=device)
-        self._bias = torch.tensor([bias for _, bias in entries], device=device)
+        sequences = torch.tensor(padded).to(device)
+        self._leads, self._last = sequences[:, :-1], sequences[:, -1]
+        self._bias = torch.tensor([bias for _, bias in entries]).to(device)
 
-    def apply(self, logprobs: Tensor, rows: Tensor, history: Tensor) -> None:
-        """`history` must have `context` columns or more."""
-        leads, last = self._sequences[:, :-1], self._sequences[:, -1]
-        tail = history[:, None, history.shape[1] - self.context :]
-        due = ((tail == leads) | (leads == PAD)).all(-1)
-        places = rows[:, None] * logprobs.shape[1] + last
-        logprobs.view(-1).index_add_(0, places.flatten(), torch.where(due, self._bias, 0).flatten())
+    def apply(self, logprobs: Tensor, rows: Tensor, history: Tensor | None) -> None:
+        """`history` must have `context` columns or more, and is not needed if that is 0."""
+        places = torch.add(self._last, rows[:, None], alpha=logprobs.shape[1])
+        added = self._bias.expand_as(places)
+        if history is not None:
+            tail = history[:, None, history.shape[1] - self.context :]
+            added = torch.where(((tail == self._leads) | (self._leads == PAD)).all(-1), added, 0)
+        logprobs.view(-1).index_add_(0, places.flatten(), added.flatten())

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 import torch
 
-from beamkit.engines.embedded.admission import Load, Ticket, ticket_for
+from beamkit.engines.embedded.admission import Ticket, ticket_for
+from beamkit.engines.embedded.budget import Load
 from beamkit.engines.embedded.engine import EmbeddedEngine
 from beamkit.engines.options import format_bytes
 from beamkit.errors import UnsupportedError, UsageError
@@ -89,8 +90,8 @@ def tickets(engine: EmbeddedEngine, case: Case) -> list[Ticket]:
     def made(index: int) -> Ticket:
         return ticket_for(engine.info, Request(index, rng.choices(tokens, k=case.context), params))
 
-    load = Load().plus(first := made(0), case.requests - 1)
-    needed = engine.budget.needs(dataclasses.replace(load, rows=case.requests * case.width))
+    load = (first := made(0)).joining(Load(), case.requests - 1)
+    needed = engine.budget.least(dataclasses.replace(load, rows=case.requests * case.width))
     if needed > engine.budget.bytes:
         raise UnsupportedError(
             f"{case.requests} requests of width {case.width} with a context of {case.context} may "

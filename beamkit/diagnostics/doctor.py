@@ -2,24 +2,34 @@
 
 import importlib.metadata
 import importlib.util
+import json
+import os
 import platform
+import re
 import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import psutil
 import torch
+import transformers
+from tokenizers import Tokenizer, models
 
-from beamkit.diagnostics import parity
+from beamkit.engines import parity, precision
 from beamkit.engines.embedded.device import pick_device
 from beamkit.engines.loader import load
 from beamkit.engines.options import format_bytes
-from beamkit.errors import BeamkitError, first_line
+from beamkit.errors import BeamkitError, first_line, import_extra
+from beamkit.kernels.gate import is_accelerator, why_no_kernels
 from beamkit.kernels.registry import kernels_for
+from beamkit.models.info import loading
+from beamkit.models.tiny import VOCAB, tiny_model
 from beamkit.types import VERSION
 
 _PACKAGES = ("torch", "transformers", "datasets", "llguidance", "numba", "vllm", "triton", "ray")
+_FAMILIES = ("llama", "bart")
 # Small, so that the check can run beside a server that holds most of the GPU.
 _VLLM_ARGS = {
     "kv_cache_memory_bytes": 2**26,
@@ -27,6 +37,8 @@ _VLLM_ARGS = {
     "max_num_seqs": 16,
     "max_num_batched_tokens": 256,
 }
+# A job goes on after these, and its results are right. But it is not running as it should.
+_FALLBACKS = re.compile("CUDA graphs are off|The .* kernel failed")
 
 
 class Finding(NamedTuple):
@@ -36,14 +48,31 @@ class Finding(NamedTuple):
     status: Literal["ok", "absent", "failed"] = "ok"
 
 
+def as_report(findings: Sequence[Finding]) -> str:
+    """JSON. Messages that quote a path under the home folder have `~` for it."""
+    home = f"{Path.home()}{os.sep}"
+    private = [one._replace(detail=one.detail.replace(home, f"~{os.sep}")) for one in findings]
+    return json.dumps([one._asdict() for one in private], indent=2)
+
+
 def _versions() -> Iterator[Finding]:
     yield Finding("version", "beamkit", VERSION)
     yield Finding("version", "python", platform.python_version())
+    yield Finding("version", "system", platform.platform())
     for name in _PACKAGES:
         try:
             yield Finding("version", name, importlib.metadata.version(name))
         except importlib.metadata.PackageNotFoundError:
             yield Finding("version", name, "not installed", "absent")
+
+
+def _described(device: torch.device) -> str:
+    if device.type != "cuda":
+        return str(getattr(getattr(torch, device.type), "get_device_name", str)(device))
+    found = torch.cuda.get_device_properties(device)
+    toolkit = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
+    size = format_bytes(found.total_memory)
+    return f"{found.name}, sm_{found.major}{found.minor}, {size}, {toolkit}"
 
 
 def _devices() -> Iterator[Finding]:
@@ -53,16 +82,16 @@ def _devices() -> Iterator[Finding]:
     if (accelerator := torch.accelerator.current_accelerator(check_available=True)) is None:
         yield Finding("device", "accelerator", "torch finds none", "absent")
         return
-    name = getattr(getattr(torch, accelerator.type), "get_device_name", lambda _: accelerator.type)
     for index in range(torch.accelerator.device_count()):
-        yield Finding("device", f"{accelerator.type}:{index}", name(index))
+        device = torch.device(accelerator.type, index)
+        yield Finding("device", str(device), _described(device))
 
 
-def _kernels(name: str | None) -> Iterator[Finding]:
-    try:
-        device = pick_device(name)
-    except BeamkitError:  # the engines' findings say so
-        return
+def _kernels(device: torch.device) -> Iterator[Finding]:
+    rounding = "rounded to TF32" if precision.rounds_to_tf32(device) else "exact"
+    yield Finding("device", "float32", f"products on {device} are {rounding}")
+    if note := why_no_kernels(device):
+        yield Finding("kernel", "all", note, "absent")
     for kernel in kernels_for(device):
         try:
             kernel.check(device)
@@ -71,30 +100,61 @@ def _kernels(name: str | None) -> Iterator[Finding]:
             yield Finding("kernel", kernel.name, first_line(error), "failed")
 
 
-def _check(engine: str, family: str, device: str | None) -> Finding:
-    name = f"{engine}, {family}"
-    with tempfile.TemporaryDirectory() as folder:
+def _save(model: Any, folder: str) -> None:
+    words = models.WordLevel({f"w{token}": token for token in range(VOCAB)}, "w0")
+    with loading("a test model", "Make room in the temporary folder."):
+        model.save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=Tokenizer(words)).save_pretrained(folder)
+
+
+def _check(engine: str, family: str, device: str | None, dtype: str) -> Finding:
+    name = f"{engine}, {family}" + ("" if dtype == "float32" else f", {dtype}")
+    arguments = _VLLM_ARGS if engine == "vllm" else None
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
         try:
-            model = parity.save_random_model(family, Path(folder))
-            arguments = _VLLM_ARGS if engine == "vllm" else None
-            with load(folder, engine, device=device, dtype="float32", vllm_args=arguments) as own:
-                found, place = parity.compare(own, model), own.setup.device
+            _save(model := tiny_model(family), folder)
+            with load(folder, engine, device=device, dtype=dtype, vllm_args=arguments) as loaded:
+                found, place = parity.compare(loaded, model), loaded.setup.device
         except Exception as error:  # whatever is broken is the finding
             return Finding("engine", name, first_line(error), "failed")
-    detail = (
-        f"on {place}, {found.equal} of {found.searches} n-best lists equal transformers'; "
-        f"scores differ by {found.score_difference:.0e}"
-    )
-    return Finding("engine", name, detail, "ok" if found.passed else "failed")
+    fallbacks = [str(one.message) for one in warned if _FALLBACKS.match(str(one.message))]
+    detail = "; ".join([f"on {place}, {found}", *dict.fromkeys(fallbacks)])
+    return Finding("engine", name, detail, "ok" if found.passed and not fallbacks else "failed")
+
+
+def _checks(engine: str, device: str | None, half: torch.dtype | None) -> Iterator[Finding]:
+    """In float32, and in the half precision that users of an accelerator get."""
+    for dtype in ["float32", *([precision.name_of(half)] if half else [])]:
+        yield from (_check(engine, family, device, dtype) for family in _FAMILIES)
+
+
+def _on_vllm(device: str | None) -> Iterator[Finding]:
+    try:
+        import_extra("vllm", "vllm")
+    except BeamkitError as error:
+        yield Finding("engine", "vllm", str(error), "failed")
+        return
+    from beamkit.engines.vllm import support
+
+    yield from _checks("vllm", device, support.half_dtype() if support.has_gpu() else None)
 
 
 def examine(engine: str | None = None, device: str | None = None) -> Iterator[Finding]:
     """With `engine`, only that one is checked, and it must be there."""
     yield from _versions()
+    # First, since vLLM's engine cannot use a GPU that this process has asked about.
+    if engine == "vllm" or (engine is None and importlib.util.find_spec("vllm")):
+        yield from _on_vllm(device)
+    elif engine is None:
+        yield Finding("engine", "vllm", "not installed", "absent")
     yield from _devices()
-    yield from _kernels(device)
-    for name in [engine] if engine else ["embedded", "vllm"]:
-        if not engine and name == "vllm" and importlib.util.find_spec("vllm") is None:
-            yield Finding("engine", name, "not installed", "absent")
-        else:
-            yield from (_check(name, family, device) for family in parity.FAMILIES)
+    try:
+        place = pick_device(device)
+    except BeamkitError as error:
+        yield Finding("device", str(device), str(error), "failed")
+        return
+    yield from _kernels(place)
+    if engine != "vllm":
+        half = precision.half_dtype(place) if is_accelerator(place) else None
+        yield from _checks("embedded", str(place), half)

@@ -13,7 +13,7 @@ _TRIALS = 5
 _STREAMED_BYTES = 2**28  # far more than any cache holds
 
 
-class Limits(NamedTuple):
+class PeakRates(NamedTuple):
     flops: float  # operations a second
     bandwidth: float  # bytes a second
 
@@ -28,14 +28,14 @@ def _fastest(work: Callable[[], object], device: torch.device) -> float:
 
 
 @torch.inference_mode()
-def measure_limits(device: torch.device, dtype: str) -> Limits:
+def measure_limits(device: torch.device, dtype: str) -> PeakRates:
     size = 1024 if device.type == "cpu" else 4096
     kind = torch.float32 if dtype == "int8" else getattr(torch, dtype)
     x, weight = torch.randn(2, size, size, device=device, dtype=kind)
     exact = Linear(weight)
     project = Int8Linear(exact) if dtype == "int8" else exact
     streamed = torch.ones(_STREAMED_BYTES // 4, device=device)
-    return Limits(
+    return PeakRates(
         2 * size**3 / _fastest(lambda: project(x), device),
         _STREAMED_BYTES / _fastest(streamed.sum, device),
     )

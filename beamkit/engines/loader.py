@@ -10,6 +10,7 @@ import torch
 
 from beamkit.engines.base import Engine
 from beamkit.engines.options import EngineOptions, parse_bytes
+from beamkit.engines.vllm.setup import ENCODER_DECODERS
 from beamkit.errors import UsageError, import_extra
 from beamkit.models.info import ModelInfo, load_info
 
@@ -51,21 +52,33 @@ def load(
 
 
 def _vllm_suits(info: ModelInfo, options: EngineOptions) -> bool:
-    if options.lossy or options.device not in (None, "cuda") or not torch.cuda.is_available():
+    """Without `torch.cuda.is_available()`, after which vLLM's engine could not use the GPU."""
+    if options.lossy or options.device not in (None, "auto", "cuda"):
         return False
-    if importlib.util.find_spec("vllm") is None:
+    if not torch.backends.cuda.is_built() or importlib.util.find_spec("vllm") is None:
         return False
-    from beamkit.engines.vllm.engine import runs
+    if info.is_encoder_decoder and (
+        options.lora or not set(ENCODER_DECODERS) & set(info.config.architectures or ())
+    ):
+        return False
+    from beamkit.engines.vllm.support import has_gpu, runs
 
-    return runs(info)
+    return has_gpu() and runs(info.config)
+
+
+def engine_name(info: ModelInfo, options: EngineOptions) -> str:
+    """The engine that `options` come to for this model: never `auto`."""
+    if options.engine != "auto":
+        return options.engine
+    return "vllm" if _vllm_suits(info, options) else "embedded"
 
 
 def start_engine(info: ModelInfo, options: EngineOptions) -> Engine:
-    if options.engine == "remote":
+    if (name := engine_name(info, options)) == "remote":
         from beamkit.engines.remote.engine import RemoteEngine
 
         return RemoteEngine.start(info, options)
-    if options.engine == "vllm" or (options.engine == "auto" and _vllm_suits(info, options)):
+    if name == "vllm":
         import_extra("vllm", "vllm")
         from beamkit.engines.vllm.engine import VllmEngine
 
@@ -74,9 +87,9 @@ def start_engine(info: ModelInfo, options: EngineOptions) -> Engine:
         raise UsageError(
             "vLLM arguments were given, but the engine is not vllm. Pass --engine vllm."
         )
-    from beamkit.engines.embedded.engine import EmbeddedEngine
+    from beamkit.engines.embedded.startup import start
 
-    return EmbeddedEngine.start(info, options)
+    return start(info, options)
 
 
 class KeptEngine:

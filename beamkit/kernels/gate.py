@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import importlib.util
 import os
 import platform
 import sys
@@ -31,12 +32,41 @@ def _cpu_suits() -> bool:
     return (sys.platform, platform.machine()) == ("linux", "x86_64") and vectors.startswith("AVX")
 
 
-def _backend_for(device: torch.device) -> Backend | None:
+@functools.cache
+def _has_triton() -> bool:
+    """torch brings Triton along on Linux alone. There its absence is a fault, and is reported."""
+    return sys.platform == "linux" or importlib.util.find_spec("triton") is not None
+
+
+def _mode() -> str:
     if (mode := os.environ.get(SWITCH) or "auto") not in _MODES:
         raise UsageError(f"${SWITCH} must be one of {', '.join(_MODES)}; got {mode!r}.")
-    if mode == "interpret" or (mode == "auto" and device.type == "cuda"):
-        return "triton"
-    return "cpu" if mode == "auto" and device.type == "cpu" and _cpu_suits() else None
+    return mode
+
+
+def _backend_for(device: torch.device) -> Backend | None:
+    if (mode := _mode()) != "auto":
+        return "triton" if mode == "interpret" else None
+    if device.type == "cuda":
+        return "triton" if _has_triton() else None
+    return "cpu" if device.type == "cpu" and _cpu_suits() else None
+
+
+def is_accelerator(device: torch.device) -> bool:
+    """Whether launches cost more there than arithmetic. Under the interpreter a CPU plays one."""
+    return device.type != "cpu" or _mode() == "interpret"
+
+
+def why_no_kernels(device: torch.device) -> str | None:
+    """One line for a user whose machine has none of them, and who has not turned them off."""
+    if _mode() != "auto" or _backend_for(device):
+        return None
+    needs = {"cpu": "Linux on x86-64 with AVX2", "cuda": "Triton, which torch brings on Linux only"}
+    need = needs.get(device.type, f"a CUDA GPU, or {needs['cpu']}")
+    return (
+        f"The tuned kernels are off on this {platform.system()} {platform.machine()} machine's "
+        f"{device.type}: they need {need}. Plain torch runs the same search, more slowly."
+    )
 
 
 @functools.cache
@@ -58,17 +88,28 @@ def _tensors(value: Any) -> list[torch.Tensor]:
     return [value] if isinstance(value, torch.Tensor) else []
 
 
+def _on_host(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        items = list(map(_on_host, value))
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return value.cpu() if isinstance(value, torch.Tensor) else value
+
+
 class Kernel(Generic[Arguments, Output]):
-    """`examples` gives arguments to check with, the same at every call."""
+    """`examples` gives arguments to check with, the same at every call.
+
+    If it `multiplies` in its first argument's type, no result is finer than that type.
+    """
 
     def __init__(
         self,
         reference: Callable[Arguments, Output],
         examples: Examples,
         backends: tuple[Backend, ...] = ("triton",),
+        multiplies: bool = False,
     ):
         self.reference, self.examples, self.backends = reference, examples, backends
-        self.name = reference.__name__.lstrip("_")
+        self.name, self._multiplies = reference.__name__.lstrip("_"), multiplies
         self._trusted: dict[tuple[torch.device, Backend | None], bool] = {}
 
     def exists_for(self, device: torch.device) -> bool:
@@ -83,15 +124,20 @@ class Kernel(Generic[Arguments, Output]):
         return output
 
     def check(self, device: torch.device) -> None:
-        """Raises unless the kernel's results, and its edits in place, are the reference's."""
-        for ours, theirs in zip(self.examples(device), self.examples(device), strict=True):
+        """Raises unless the kernel's results, and its edits in place, are the reference's.
+
+        The reference runs on the CPU: a GPU may be set to round its float32 products to TF32.
+        """
+        references = map(_on_host, self.examples(device))
+        for ours, theirs in zip(self.examples(device), references, strict=True):
             fast: Any = self.fast
             reference: Any = self.reference
             pairs = _tensors([fast(*ours), ours]), _tensors([reference(*theirs), theirs])
             for found, expected in zip(*pairs, strict=True):
-                close = _TOLERANCE.get(expected.dtype, 0)
+                rounded = self._multiplies and expected.is_floating_point()
+                close = _TOLERANCE.get((ours[0] if rounded else expected).dtype, 0)
                 # Not torch.testing, whose first use spends seconds on imports.
-                if found.shape != expected.shape or not found.allclose(
+                if found.shape != expected.shape or not found.cpu().allclose(
                     expected, close, close, True
                 ):
                     raise RuntimeError("its results differ from its reference's")

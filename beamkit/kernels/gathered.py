@@ -15,7 +15,7 @@ from beamkit.kernels.gate import Kernel
 GROUP = 4  # rows that read their cells together
 
 
-class Reach(NamedTuple):
+class GroupCells(NamedTuple):
     """The cells that G groups of rows read. All layers of a step share it."""
 
     rows: Tensor  # [G, 4]; a group of fewer repeats its last, whose first place counts
@@ -24,17 +24,17 @@ class Reach(NamedTuple):
     bias: Tensor  # [1 or H, cells * 4]: added to the scores, -inf to hide a cell; or [1, 0]
 
 
-def _gathered_attention(q: Tensor, kv: Tensor, reach: Reach, out: Tensor, log_mass: Tensor) -> None:
+def _gathered_attention(
+    q: Tensor, kv: Tensor, read: GroupCells, out: Tensor, log_mass: Tensor
+) -> None:
     """Add cells of kv [2, S, KV heads, L, D] to the attention of q [N, H, D], which is scaled.
 
     `out` [N, H, D] is the mixture of the cells met so far, and `log_mass` [N, H] the log-sum-exp of
     their scores. They start as 0 and -inf.
     """
-    sharers, bias = q.shape[1] // kv.shape[2], reach.bias.unflatten(1, (-1, GROUP))
-    for rows, (slot, first, count, first_bias) in zip(
-        reach.rows, reach.spans.tolist(), strict=True
-    ):
-        cells = reach.cells[first : first + count]
+    sharers, bias = q.shape[1] // kv.shape[2], read.bias.unflatten(1, (-1, GROUP))
+    for rows, (slot, first, count, first_bias) in zip(read.rows, read.spans.tolist(), strict=True):
+        cells = read.cells[first : first + count]
         keys, values = kv[:, slot, :, cells].repeat_interleave(sharers, 1)
         scores = torch.einsum("rhd,hcd->rhc", q[rows], keys)
         if bias.numel():
@@ -55,7 +55,7 @@ def examples(device: torch.device, size: int = 64) -> Iterator[tuple[Any, ...]]:
         (q, out), kv, bias, mass = (torch.randn(shape, generator=generator) for shape in shapes)
         out[:3], mass[:3], bias[:, :300, 0] = 0, -torch.inf, -torch.inf
         bias[..., 2] = -torch.inf
-        yield q * size**-0.5, kv, Reach(rows, spans, cells, bias.flatten(1)), out, mass
+        yield q * size**-0.5, kv, GroupCells(rows, spans, cells, bias.flatten(1)), out, mass
 
 
 gathered_attention = Kernel(_gathered_attention, examples, ("cpu",))

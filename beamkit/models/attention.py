@@ -1,175 +1,142 @@
-"""Attention over the storage of kv.py: for a step of beams, and for reading prompts."""
+"""A pass's attention in a fixed number of launches, however many requests and prefixes it has.
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+The host describes the pass as `Tables`, and `TableAttention` reads nothing else. With `padded`
+tables, a CUDA graph can therefore replay it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
-from beamkit.kernels.attention import beam_attention, biased_scores
+from beamkit.kernels.attention import NO_WINDOW, CellMask, RowGroups, beam_attention
 from beamkit.kernels.cells import write_cells
 from beamkit.models.decoder import SelfAttention
-from beamkit.models.kv import CellStore, SharedPrefix
-from beamkit.search.tables import upload
+from beamkit.models.kv import Stores
+from beamkit.models.rows import Beams, Indices, PassRows, Spans, count_runs, grouped, sharing_order
+from beamkit.search.tables import grown, row_bucket
 
 Array = TypeVar("Array")
+_KERNEL_GROUP = 64
 
 
-class StepInputs(NamedTuple, Generic[Array]):
-    """All that a step's forward pass reads, apart from weights and KV."""
+class Tables(NamedTuple, Generic[Array]):
+    """Rows [G, B] and spans [G, 3] are those of `RowGroups`."""
 
-    rows: Array  # [5, N]: token, position, slot, beam, and the cell for its key and value
-    visible: Array  # [S, K, L]
-    distance: Array  # [S, L]: back from the request's newest token
-    position: Array  # [S]
-    in_source: Array  # [S, source tokens]
-
-
-def _additive(visible: Tensor, like: Tensor) -> Tensor:
-    return like.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
+    tokens: Array  # [4, N]: the token, its position, and the slot and cell for its key and value
+    visible: Array  # [N, L / 8]; without columns for prompts, whose tokens see all before them
+    text_rows: Array
+    text_spans: Array
+    source_spans: Array  # for the groups of `text_rows`
+    prefix_rows: Array
+    prefix_spans: Array
 
 
-class BeamAttention:
-    """A request's beams, and the query heads that share a KV head, are rows of one query.
+HostTables = Tables[NDArray[Any]]
 
-    Each stored key is therefore read once for each request, not once for each beam.
-    """
 
-    def __init__(
-        self,
-        inputs: StepInputs[Tensor],
-        own: CellStore,
-        source: CellStore,
-        prefixes: Mapping[SharedPrefix, Sequence[int]],
-    ):
-        """`prefixes` gives the rows behind each."""
-        self._own, self._source = own.layers, source.layers
-        self._like = own.layers[0]
-        device = self._like.device
-        self._slots, self._beams, self._cells = inputs.visible.shape
-        self._slot, self._beam, self._cell = inputs.rows[2:]
-        self._visible, self._distance = inputs.visible, inputs.distance
-        self._position = inputs.position[:, None]
-        ends = torch.arange(1, self._cells + 1, device=device)
-        self._used = (inputs.visible.any(1) * ends).amax(1)
-        self._biases: dict[Hashable, Tensor] = {}
+class Longest(NamedTuple):
+    """The most cells that a group reads from each store."""
 
-        self._source_bias = _additive(inputs.in_source[:, None, None], self._like)
-        self._source_used = inputs.in_source.sum(1)
-        self._prefixes = [
-            (prefix, upload(np.array(rows), device)) for prefix, rows in prefixes.items()
-        ]
+    text: int
+    source: int
+    prefix: int
 
-    def _spread(self, q: Tensor) -> Tensor:
-        """[N, H, D] to [S, KV heads, K * H / KV heads, D]."""
-        q = q.unflatten(1, (self._like.shape[2], -1))
-        spread = q.new_zeros(self._slots, q.shape[1], self._beams, *q.shape[2:])
-        spread[self._slot, :, self._beam] = q
-        return spread.flatten(2, 3)
 
-    def _collect(self, out: Tensor) -> Tensor:
-        return out.unflatten(2, (self._beams, -1))[self._slot, :, self._beam].flatten(1, 2)
+def row_groups(spans: Spans, rows: Indices, device: torch.device) -> tuple[Indices, Indices]:
+    """The rows and spans of `RowGroups`, for those `rows` of `spans`."""
+    if not len(rows):
+        return np.zeros((0, 1), np.int64), np.zeros((0, 3), np.int64)
+    # The reference copies each group's cells, so it gets few groups, of about equal size.
+    even = row_bucket(-(-len(rows) // count_runs(spans, rows)))
+    members = grouped(spans, rows, _KERNEL_GROUP if beam_attention.runs_on(device) else even)
+    last = members.max(1)
+    first = spans.first[last]
+    return members, np.stack([spans.slot[last], first, spans.end[last] - first], 1)
 
-    def _bias(self, own: SelfAttention) -> Tensor:
-        """[S, 1 or H, K, L]. Layers that agree share one."""
-        if own.sight not in self._biases:
-            seen, table = self._visible, own.distance_bias
-            if own.window is not None:
-                seen = seen & (self._distance < own.window)[:, None]
-            bias = _additive(seen, self._like)[:, None]
-            if table is not None:
-                distance = self._distance.clamp(0, len(table) - 1)
-                bias = bias + table[distance].transpose(1, 2)[:, :, None]
-            self._biases[own.sight] = bias
-        return self._biases[own.sight]
 
-    def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        write_cells.reference(self._own[layer], self._slot, self._cell, k, v)
-        keys, values = self._own[layer][:, : self._slots, :, : self._cells]
-        bias = self._bias(own)
-        if not self._prefixes:
-            return self._collect(beam_attention(self._spread(q), keys, values, bias, self._used))
-        scores = biased_scores(self._spread(q), keys, bias)
-        weights = scores.softmax(-1)
-        mass = scores.amax(-1, keepdim=True).float() - weights.amax(-1, keepdim=True).float().log()
-        return self._with_prefixes(
-            layer, own, q, self._collect(weights @ values), self._collect(mass)
-        )
+def _slot_groups(text: Spans, beams: Beams) -> tuple[Indices, Indices, Indices]:
+    """A group for each slot: its rows, the span of its text, and the span of its source."""
+    slots = int(text.slot[-1]) + 1
+    members, spans = np.full((slots, beams.width), -1), np.zeros((2, slots, 3), np.int64)
+    members.ravel()[text.slot * beams.width + beams.beam] = np.arange(len(text.slot))
+    spans[:, :, 0] = np.arange(slots)
+    spans[0, :, 2][text.slot], spans[1, :, 2][text.slot] = text.end, beams.source_length
+    return members, spans[0], spans[1]
 
-    def _with_prefixes(
-        self, layer: int, own: SelfAttention, q: Tensor, out: Tensor, mass: Tensor
-    ) -> Tensor:
-        """All the rows behind one prefix meet it in one product.
 
-        A row's own cells join that softmax as one more key, whose score is their log-sum-exp,
-        `mass` [N, H, 1], and whose value is their mixture, `out` [N, H, D].
-        """
-        kv_heads = self._like.shape[2]
-        by_head = (part.unflatten(1, (kv_heads, -1)).transpose(0, 1) for part in (q, out, mass))
-        q, mixed, mass = by_head
-        for prefix, rows in self._prefixes:
-            keys, values = prefix.layers[layer]
-            scores = q[:, rows].flatten(1, 2) @ keys.mT
-            if own.window is not None:
-                position = self._position[self._slot[rows]].repeat_interleave(q.shape[2], 0)
-                distance = position - torch.arange(prefix.length, device=q.device)
-                scores.masked_fill_(distance >= own.window, -torch.inf)
-            weights = torch.cat([scores, mass[:, rows].flatten(1, 2)], 2).softmax(-1).to(q.dtype)
-            rest = weights[..., -1:] * mixed[:, rows].flatten(1, 2)
-            mixed[:, rows] = rest.baddbmm_(weights[..., :-1], values).unflatten(1, (len(rows), -1))
+def tables_for(rows: PassRows, device: torch.device) -> tuple[HostTables, Longest]:
+    tokens = np.stack([rows.token, rows.position, rows.text.slot, rows.cell])
+    prefixes = row_groups(rows.prefix, sharing_order(rows.prefix), device)
+    tables: HostTables
+    if rows.beams is None:
+        members, spans = row_groups(rows.text, np.arange(len(rows.token)), device)
+        unmasked = np.zeros((len(rows.token), 0), np.uint8)
+        tables = Tables(tokens, unmasked, members, spans, spans[:0], *prefixes)
+    else:
+        tables = Tables(tokens, rows.beams.visible, *_slot_groups(rows.text, rows.beams), *prefixes)
+    every = tables.text_spans, tables.source_spans, tables.prefix_spans
+    return tables, Longest(*(int(spans[:, 2].max(initial=0)) for spans in every))
+
+
+def _power_of_two(count: int) -> int:
+    return count and 1 << (count - 1).bit_length()
+
+
+def padded(tables: HostTables, longest: Longest, stores: Stores) -> tuple[HostTables, Longest]:
+    """A step's tables in one of few shapes. The added rows are in no group."""
+    count, spare = tables.tokens.shape[1], stores.text.cells - 1
+    slots = min(stores.text.slots, stores.source.slots or stores.text.slots)
+    rows, groups = row_bucket(count), _power_of_two(len(tables.prefix_rows))
+    tokens = grown(tables.tokens, (4, rows), 0)
+    tokens[3, count:] = spare
+    bits = (spare + 7) // 8
+    larger = Tables(
+        tokens,
+        grown(tables.visible[:, :bits], (rows, bits), 0),
+        grown(tables.text_rows, (slots, 0), -1),
+        grown(tables.text_spans, (slots, 3), 0),
+        grown(tables.source_spans, (slots, 3), 0),
+        grown(tables.prefix_rows, (groups, 0), -1),
+        grown(tables.prefix_spans, (groups, 3), 0),
+    )
+    return larger, Longest(spare, max(stores.source.cells - 1, 0), _power_of_two(longest.prefix))
+
+
+class TableAttention:
+    def __init__(self, uploaded: Sequence[Tensor], longest: Longest, stores: Stores):
+        tables, self._stores = Tables(*uploaded), stores
+        self.token, self.position, self._slot, self._cell = tables.tokens
+        self._visible = tables.visible if tables.visible.shape[1] else None
+        by_slot = self._visible is not None
+        self._text = RowGroups(tables.text_rows, tables.text_spans, longest.text, by_slot, {})
+        self._source = RowGroups(tables.text_rows, tables.source_spans, longest.source, True, {})
+        self._prefix = RowGroups(tables.prefix_rows, tables.prefix_spans, longest.prefix, False, {})
+        stores.text.position[self._slot, self._cell] = self.position.int()
+
+    def _mask(self, part: SelfAttention, visible: Tensor | None, cells: Tensor) -> CellMask:
+        return CellMask(visible, self.position, cells, part.window or NO_WINDOW, part.distance_bias)
+
+    def attend(self, layer: int, part: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        text, prefix, _ = self._stores
+        write_cells.reference(text.layers[layer], self._slot, self._cell, k, v)
+        out, log_mass = q.new_zeros(q.shape), None
+        if not len(q):
+            return out
+        if self._prefix.longest:
+            log_mass = q.new_full(q.shape[:2], -torch.inf, dtype=torch.float32)
+            near = CellMask() if part.window is None else self._mask(part, None, prefix.position)
+            beam_attention(q, prefix.layers[layer], self._prefix, near, out, log_mass)
+        mask = CellMask(self._visible)
+        if self._visible is None or part.window is not None or part.distance_bias is not None:
+            mask = self._mask(part, self._visible, text.position)
+        beam_attention(q, text.layers[layer], self._text, mask, out, log_mass)
         return out
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor:
-        keys, values = self._source[layer][:, : self._slots, :, : self._source_bias.shape[-1]]
-        bias, used = self._source_bias, self._source_used
-        return self._collect(beam_attention(self._spread(q), keys, values, bias, used))
-
-
-class Segment(NamedTuple):
-    """A run of prompt tokens, what precedes it, and where its keys and values go."""
-
-    tokens: Sequence[int]
-    prefix: SharedPrefix | None
-    layers: Sequence[Tensor]  # each [2, KV heads, T, D]
-
-    @property
-    def offset(self) -> int:
-        return self.prefix.length if self.prefix else 0
-
-
-class PromptAttention:
-    """Causal attention within each of several prompts, laid end to end without padding."""
-
-    def __init__(self, segments: Sequence[Segment]):
-        self._segments = segments
-
-    def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        out, start = q.new_empty(q.shape), 0
-        for segment in self._segments:
-            span = slice(start, start + len(segment.tokens))
-            start, kv = span.stop, segment.layers[layer]
-            kv[0], kv[1] = k[span].transpose(0, 1), v[span].transpose(0, 1)
-            if len(q):
-                out[span] = self._mix(segment, layer, own.window, q[span])
+        out = q.new_zeros(q.shape)
+        beam_attention(q, self._stores.source.layers[layer], self._source, CellMask(), out, None)
         return out
-
-    def _mix(self, segment: Segment, layer: int, window: int | None, q: Tensor) -> Tensor:
-        kv, mask = segment.layers[layer], None
-        if segment.prefix:
-            kv = torch.cat([segment.prefix.layers[layer], kv], 2)
-        if segment.prefix or window is not None:
-            keys = torch.arange(kv.shape[2], device=q.device)
-            distance = keys[segment.offset :, None] - keys
-            mask = (distance >= 0) & (distance < (window or len(keys)))
-        query = q.transpose(0, 1)[None]
-        mixed = scaled_dot_product_attention(
-            query, kv[:1], kv[1:], mask, is_causal=mask is None, scale=1.0, enable_gqa=True
-        )
-        return mixed[0].transpose(0, 1)
-
-    def attend_source(self, layer: int, q: Tensor) -> Tensor:
-        raise AssertionError(
-            "An encoder-decoder's prompt is one token, which the first step reads."
-        )

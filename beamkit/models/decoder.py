@@ -28,7 +28,7 @@ class SelfAttention:
     distance_bias: Tensor | None = None  # [distances, H]; the last row serves all greater ones
 
     @property
-    def sight(self) -> Hashable:
+    def mask_key(self) -> Hashable:
         """Equal for layers that see the same cells with the same bias."""
         return id(self.distance_bias), self.window
 
@@ -68,7 +68,9 @@ class Block:
 class Attention(Protocol):
     """Where keys and values are kept. q is [N, H, D], already scaled; k and v [N, KV heads, D]."""
 
-    def attend(self, layer: int, own: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor: ...
+    def attend(
+        self, layer: int, part: SelfAttention, q: Tensor, k: Tensor, v: Tensor
+    ) -> Tensor: ...
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor: ...
 
@@ -91,19 +93,23 @@ class Decoder:
 
     def logits(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         """[N, V] for `tokens` [N] at `positions` [N]."""
+        return self.head(self.hidden(tokens, positions, attention))
+
+    def hidden(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        """[N, M]: what `head` takes."""
         x, _ = self._through(len(self.blocks), tokens, positions, attention)
         if self.final_norm is not None:
             x = self.final_norm(x)
-        return self.head(x if self.output_scale == 1 else x * self.output_scale)
+        return x if self.output_scale == 1 else x * self.output_scale
 
     def read(self, tokens: Tensor, positions: Tensor, attention: Attention) -> None:
         """Hand `attention` these tokens' keys and values, and compute nothing beyond them."""
         last = len(self.blocks) - 1
         x, rotate = self._through(last, tokens, positions, attention)
         x = x if self.wiring == "post" else self.blocks[last].attention_norm(x)
-        own = self.blocks[last].attention
-        q, k, v = self._project(own, x, rotate)
-        attention.attend(last, own, q[:0], k, v)
+        part = self.blocks[last].attention
+        q, k, v = self._project(part, x, rotate)
+        attention.attend(last, part, q[:0], k, v)
 
     def _through(
         self, depth: int, tokens: Tensor, positions: Tensor, attention: Attention
@@ -115,28 +121,28 @@ class Decoder:
         return x, rotate
 
     def _project(
-        self, own: SelfAttention, x: Tensor, rotate: Rotation | None
+        self, part: SelfAttention, x: Tensor, rotate: Rotation | None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        qkv = own.qkv(x).unflatten(1, (-1, self.head_size))
+        qkv = part.qkv(x).unflatten(1, (-1, self.head_size))
         qk, v = qkv[:, : -self.kv_heads], qkv[:, -self.kv_heads :]
-        if own.q_norm and own.k_norm:
-            qk = torch.cat([own.q_norm(qk[:, : self.heads]), own.k_norm(qk[:, self.heads :])], 1)
+        if part.q_norm and part.k_norm:
+            qk = torch.cat([part.q_norm(qk[:, : self.heads]), part.k_norm(qk[:, self.heads :])], 1)
         if rotate:
             qk = rotate(qk)
         q, k = qk[:, : self.heads], qk[:, self.heads :]
-        return q if own.scale == 1 else q * own.scale, k, v
+        return q if part.scale == 1 else q * part.scale, k, v
 
     def _block(
         self, layer: int, x: Tensor, rotate: Rotation | None, attention: Attention
     ) -> Tensor:
         block = self.blocks[layer]
-        own, cross = block.attention, block.cross
+        part, cross = block.attention, block.cross
 
         def attend(x: Tensor) -> Tensor:
-            q, k, v = self._project(own, x, rotate)
+            q, k, v = self._project(part, x, rotate)
             with self.timer("attention"):
-                mixed = attention.attend(layer, own, q, k, v)
-            return own.out(mixed.flatten(1))
+                mixed = attention.attend(layer, part, q, k, v)
+            return part.out(mixed.flatten(1))
 
         def attend_source(x: Tensor) -> Tensor:
             assert cross is not None
@@ -153,5 +159,5 @@ class Decoder:
             x = self._residual(x, cross.norm, attend_source)
         return self._residual(x, block.feed_forward_norm, block.feed_forward)
 
-    def _residual(self, x: Tensor, norm: Layer, part: Layer) -> Tensor:
-        return norm(x + part(x)) if self.wiring == "post" else x + part(norm(x))
+    def _residual(self, x: Tensor, norm: Layer, sublayer: Layer) -> Tensor:
+        return norm(x + sublayer(x)) if self.wiring == "post" else x + sublayer(norm(x))

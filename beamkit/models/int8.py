@@ -8,9 +8,10 @@ from torch.nn import functional
 
 from beamkit.errors import UnsupportedError
 from beamkit.kernels.int8 import ZERO, Int8Weights, int8_product, quantize_rows, quantize_weight
-from beamkit.models.linear import Linear, row_bucket
+from beamkit.models.linear import Linear
 from beamkit.models.memory import empty_like_shape, zeros_like_shape
 from beamkit.search.candidates import best_candidates
+from beamkit.search.tables import row_bucket
 
 
 def check_available(device: torch.device) -> None:

@@ -1,20 +1,12 @@
-"""KV storage in which a beam's keys and values are written once and never moved.
+"""KV storage in which a token's keys and values are written once, to a cell of their own."""
 
-A request owns a row of cells. A mask says which cells each of its beams sees, and when beams
-change parents only that mask is rearranged. A cell that no live beam sees is written over, so a
-row is about one hypothesis long, not K.
-"""
+from typing import NamedTuple
 
-from dataclasses import dataclass
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.models.decoder import Decoder
 from beamkit.models.memory import is_lazy, zeros_like_shape
-from beamkit.search.tables import grown
 
 _CELL_STEP = 32
 
@@ -24,89 +16,68 @@ def with_slack(cells: int) -> int:
     return cells + max(_CELL_STEP, cells // 8)
 
 
+def cell_bytes(decoder: Decoder, dtype: torch.dtype) -> int:
+    """One token's keys and values in all layers, and its position."""
+    values = len(decoder.blocks) * 2 * decoder.kv_heads * decoder.head_size
+    return values * dtype.itemsize + torch.int32.itemsize
+
+
 class CellStore:
-    """For each layer, keys and values as one tensor [2, S, KV heads, L, D]."""
+    """S slots of L cells. For each layer, keys and values are one tensor [2, S, KV heads, L, D].
+
+    A slot's last cell is never read: the rows that pad a batch write there.
+    """
 
     def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype):
         shape = (2, 0, decoder.kv_heads, 0, decoder.head_size)
         self.layers = [torch.zeros(shape, device=device, dtype=dtype) for _ in decoder.blocks]
-        self.moves = 0
-        self._cells = 0  # none from here on has been written
+        self.position = torch.zeros(0, 0, dtype=torch.int32, device=device)  # of each cell's token
+        self.slots = self.cells = 0
+        self.moves = 0  # how often its tensors have been replaced
+        self._cell_bytes = cell_bytes(decoder, dtype)
+        self._written = 0  # no cell from here on has been
 
     @property
     def bytes(self) -> int:
-        return sum(layer[:, :, :, : with_slack(self._cells)].nbytes for layer in self.layers)
+        """Of the part in use."""
+        return self.slots * min(self.cells, with_slack(self._written)) * self._cell_bytes
 
-    def fit(self, slots: int, cells: int, most: int = 0) -> None:
-        """Make room for `slots` rows of `cells`. Anything beyond them may be dropped.
+    def fit(self, slots: int, cells: int, most: int) -> None:
+        """Make room for `slots` rows of `cells`, which may come to `most`. The rest may be dropped.
 
-        Where room costs nothing until it is written, rows get the `most` that they can come to.
+        Each move costs the graphs that were captured, so the room doubles. Where it costs nothing
+        until it is written, it is all taken at once.
         """
-        _, have_slots, heads, have_cells, size = self.layers[0].shape
-        if slots <= have_slots and cells <= have_cells:
-            self._cells = max(self._cells, cells)
-            return
+        if slots > self.slots or cells >= self.cells:
+            self._written = min(cells, self._written)
+            wanted = most if is_lazy(self.position) else min(most, 2 * cells)
+            self.move(slots, with_slack(wanted))
+        self._written = max(self._written, cells)
+
+    def move(self, slots: int, cells: int, kept: Tensor | None = None) -> None:
+        """Change the size, a layer at a time. `kept` names the cells that are to come first."""
         self.moves += 1
-        rows, columns = slice(min(slots, have_slots)), slice(min(cells, self._cells))
-        self._cells, room = cells, with_slack(max(cells, most * is_lazy(self.layers[0])))
+        rows = slice(min(slots, self.slots))
+        self._written = min(self._written, max(cells - 1, 0)) if kept is None else len(kept)
+        filled = slice(self._written)
+        taken = filled if kept is None else kept
         for layer, old in enumerate(self.layers):
             # Zeros: attention multiplies a hidden cell by 0, which would not hide a NaN.
-            new = zeros_like_shape(old, 2, slots, heads, room, size)
-            new[:, rows, :, columns] = old[:, rows, :, columns]
+            new = zeros_like_shape(old, 2, slots, old.shape[2], cells, old.shape[4])
+            new[:, rows, :, filled] = old[:, rows, :, taken]
             self.layers[layer] = new
+        position = zeros_like_shape(self.position, slots, cells)
+        position[rows, filled] = self.position[rows, taken]
+        self.position, self.slots, self.cells = position, slots, cells
 
     def wipe(self, slot: int) -> None:
         for layer in self.layers:
-            layer[:, slot : slot + 1, :, : self._cells] = 0
+            layer[:, slot : slot + 1, :, : self._written] = 0
 
 
-class Ancestry:
-    """Which cells each beam sees, and the position of the token in each cell. On the host."""
+class Stores(NamedTuple):
+    """What a pass of the decoder reads. It writes to `text`."""
 
-    def __init__(self) -> None:
-        self.visible: NDArray[np.bool_] = np.zeros((0, 1, 0), bool)  # [S, K, L]
-        self.position: NDArray[np.int64] = np.zeros((0, 0), np.int64)  # [S, L]
-        self.cells = 0  # no beam sees a cell from here on
-
-    def _fit(self, slots: int, beams: int, cells: int) -> None:
-        if cells > self.position.shape[1]:
-            cells = with_slack(cells)
-        self.visible = grown(self.visible, (slots, beams, cells), False)
-        self.position = grown(self.position, (slots, cells), 0)
-
-    def start(self, slot: int, first_position: int, cells: int) -> None:
-        """Give `slot` one beam, which sees a prompt in the first `cells` cells."""
-        self._fit(slot + 1, 1, cells)
-        self.visible[slot] = False
-        self.visible[slot, 0, :cells] = True
-        self.position[slot, :cells] = np.arange(first_position, first_position + cells)
-        self.cells = max(self.cells, cells)
-
-    def extend(
-        self,
-        slots: NDArray[np.int64],
-        parents: NDArray[np.int64],
-        alive: NDArray[np.bool_],
-        positions: NDArray[np.int64],
-    ) -> NDArray[np.int64]:
-        """Let each live beam [R, K] see what its parent saw, and one new cell, returned as [N]."""
-        beams = alive.shape[1]
-        span = self.cells + beams
-        self._fit(0, beams, span)
-        visible = self.visible[slots[:, None], parents, :span] & alive[:, :, None]
-        free = np.argsort(visible.any(1), axis=1, kind="stable")
-        request, beam = np.nonzero(alive)
-        cell = free[request, alive.cumsum(1)[request, beam] - 1]
-        visible[request, beam, cell] = True
-        self.visible[slots, :beams, :span] = visible
-        self.position[slots[request], cell] = positions[request]
-        self.cells = int(np.flatnonzero(visible.any((0, 1)))[-1]) + 1
-        return cell
-
-
-@dataclass(frozen=True, eq=False)
-class SharedPrefix:
-    """Leading tokens that several prompts have in common; for each layer [2, KV heads, T, D]."""
-
-    length: int
-    layers: list[Tensor]
+    text: CellStore  # prompts, and what is generated after them
+    prefix: CellStore  # leading tokens that several prompts share, end to end in one slot
+    source: CellStore  # an encoder's output, as cross-attention reads it

@@ -10,8 +10,10 @@ from torch.nn import functional
 
 from beamkit.kernels.matmul import from_panels, panel_product, to_panels
 from beamkit.models.memory import empty_like_shape, zeros_like_shape
+from beamkit.search.tables import row_bucket
 
 Part = TypeVar("Part", bound=nn.Module)
+_ALIGNED_OUTPUTS = 8
 
 
 def _can_pack(weight: Tensor) -> bool:
@@ -24,17 +26,13 @@ def _can_pack(weight: Tensor) -> bool:
     return weight.dtype == torch.float32
 
 
-def row_bucket(rows: int) -> int:
-    """`rows`, rounded up to a multiple of 4 or 8, or by at most an eighth."""
-    unit = 4 if rows <= 16 else 1 << max(3, rows.bit_length() - 4)
-    return -(-rows // unit) * unit
-
-
 class Linear(nn.Module):
     """`x @ weight.T + bias`, with `weight` [out, in].
 
     On a CPU the weight is prepacked, for our kernel or else for oneDNN. torch's default product
-    repacks it at every call, which at decoding's few rows costs as much as the arithmetic.
+    repacks it at every call, which at decoding's few rows costs as much as the arithmetic. On a
+    GPU the outputs are padded: tensor cores need rows of whole 16 bytes, which the vocabularies of
+    Marian, BART and NLLB do not make.
     """
 
     # transformers' T5 reads this to cast its input; `forward` does that itself.
@@ -51,6 +49,10 @@ class Linear(nn.Module):
             self._start = weight.new_zeros(len(weight)) if self.bias is None else self.bias
         elif _can_pack(weight):
             self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)
+        elif not weight.is_cpu and weight.itemsize == 2 and len(weight) % _ALIGNED_OUTPUTS:
+            extra = -len(weight) % _ALIGNED_OUTPUTS
+            self._weight = functional.pad(weight, (0, 0, 0, extra))
+            self.bias = None if self.bias is None else functional.pad(self.bias, (0, extra))
         else:
             self._weight = weight.contiguous()
 
@@ -76,7 +78,7 @@ class Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self._dtype)
         if not (self._in_panels or self._weight.is_mkldnn):
-            return functional.linear(x, self._weight, self.bias)
+            return functional.linear(x, self._weight, self.bias)[..., : self._outputs]
         flat = x.reshape(-1, x.shape[-1])
         rows = len(flat)
         if self._in_panels:

@@ -27,7 +27,7 @@ _NOT_APPLIED = {
 }
 
 
-class Job(NamedTuple):
+class ResolvedRequest(NamedTuple):
     """A request, ready to run. `tokens` is the source, or a decoder-only model's prompt."""
 
     tokens: tuple[int, ...]
@@ -77,7 +77,8 @@ def _prompt_tokens(info: ModelInfo, prompt: Prompt, params: BeamParams) -> tuple
     if not tokens:
         raise RowError("The prompt is empty: it has no tokens for the model to start from.")
     size = info.input_vocab_size
-    for token in tokens:
+    usual = set(map(type, tokens)) == {int} and min(tokens) >= 0 and max(tokens) < size
+    for token in () if usual else tokens:
         if not isinstance(token, int | Integral) or not 0 <= token < size:
             raise RowError(f"The prompt holds {token!r}, which is no token id below {size}.")
     if limit is not None and len(tokens) > limit:
@@ -86,7 +87,7 @@ def _prompt_tokens(info: ModelInfo, prompt: Prompt, params: BeamParams) -> tuple
             f"The input has {len(tokens)} tokens, and {info.name} takes {limit}{beside}. "
             "Shorten it, or pass --truncate to cut off its end."
         )
-    return tuple(map(int, tokens))
+    return tuple(tokens if usual else map(int, tokens))
 
 
 def _lengths(info: ModelInfo, params: BeamParams, prompt: int) -> tuple[int, int]:
@@ -175,7 +176,7 @@ def _check(info: ModelInfo, spec: SearchSpec) -> None:
         info.guides.compile(spec)
 
 
-def resolve(info: ModelInfo, prompt: Prompt, params: BeamParams) -> Job:
+def resolve(info: ModelInfo, prompt: Prompt, params: BeamParams) -> ResolvedRequest:
     """Raises RowError for a bad prompt, and UsageError for settings that no prompt could have."""
     config, tokens = info.generation, _prompt_tokens(info, prompt, params)
     if info.is_encoder_decoder:
@@ -223,7 +224,7 @@ def resolve(info: ModelInfo, prompt: Prompt, params: BeamParams) -> Job:
         salt=_salt(params, tokens),
     )
     _check(info, spec)
-    return Job(tokens, spec)
+    return ResolvedRequest(tokens, spec)
 
 
 def resolve_settings(info: ModelInfo, params: BeamParams) -> SearchSpec:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.search.length import OFFSETS
+from beamkit.search.memory import candidates_of
 from beamkit.search.tables import grown, upload
 from beamkit.types import SearchSpec
 
@@ -34,7 +35,9 @@ _FIELDS = np.dtype(
         ("renormalize", np.bool_),
         ("salt", np.uint64),
         ("strategy", np.int64),  # a number from an Interner; 0 is plain beam search
-    ]
+        ("fused", np.bool_),  # its tokens are scored by the fused kernel
+    ],
+    align=True,
 )
 
 
@@ -51,13 +54,12 @@ class SettingsTable:
         self.eos = grown(self.eos, (slots, 1), NO_TOKEN)
         self.prefix = grown(self.prefix, (slots, 1), NO_TOKEN)
 
-    def write(self, slot: int, spec: SearchSpec, strategy: int) -> None:
+    def write(self, slot: int, spec: SearchSpec, strategy: int, fused: bool) -> None:
         values = {
             "step": 0,
             "prompt_length": len(spec.prompt_ids),
             "width": spec.beam_width,
-            # Enough that a full beam goes on even if every beam's best tokens are all EOS.
-            "candidates": max(2, 1 + len(spec.eos_ids)) * spec.beam_width,
+            "candidates": candidates_of(spec),
             "min_tokens": spec.min_tokens,
             "max_tokens": spec.max_tokens,
             "length_penalty": spec.length_penalty,
@@ -73,6 +75,7 @@ class SettingsTable:
             "renormalize": spec.renormalize,
             "salt": spec.salt,
             "strategy": strategy,
+            "fused": fused,
         }
         self.rows[slot] = tuple(values[name] for name in _FIELDS.names or ())
         self.eos = grown(self.eos, (0, len(spec.eos_ids)), NO_TOKEN)
@@ -96,28 +99,38 @@ class Batch:
         device: torch.device,
     ):
         self.slots, self.present, self.device = slots, present, device
-        self.settings = table.rows[slots]
-        self.eos = table.eos[slots]
+        self.settings = table.rows.take(slots)
+        self.eos = table.eos.take(slots, 0)
         self.prefix_token = table.prefix[
             slots, np.minimum(self.settings["step"], table.prefix.shape[1] - 1)
         ]
-        self.row_request, self.row_beam = np.nonzero(present)
+        self._places = np.flatnonzero(present)
+        self.row_request = self._places // present.shape[1]
+        self.row_beam = self._places - self.row_request * present.shape[1]
 
     def upload(self, array: NDArray[Any]) -> Tensor:
         return upload(array, self.device)
 
     def rows_of(self, chosen: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows of the `chosen` [R] requests, and the request of each of those rows."""
-        rows = np.flatnonzero(chosen[self.row_request])
+        rows = np.flatnonzero(chosen[self.row_request] if chosen.any() else ())
         return rows, self.row_request[rows]
 
     @cached_property
     def row_index(self) -> NDArray[np.int64]:
         """[R, K]: each beam's row; 0 for a beam that has none."""
         index = np.zeros(self.present.shape, np.int64)
-        index[self.present] = np.arange(len(self.row_request))
+        index.ravel()[self._places] = np.arange(len(self.row_request))
         return index
 
     @cached_property
     def last_step(self) -> NDArray[np.bool_]:
         return self.settings["step"] + 1 >= self.settings["max_tokens"]
+
+    @cached_property
+    def free_token(self) -> NDArray[np.int64]:
+        """[R]: the forced BOS or EOS that is due, if any."""
+        settings = self.settings
+        opening = np.where(settings["step"] == 0, settings["forced_bos"], NO_TOKEN)
+        ending = self.last_step & (settings["forced_eos"] != NO_TOKEN)
+        return np.where(ending, settings["forced_eos"], opening)

@@ -43,7 +43,7 @@ class Frontier:
     salt: NDArray[np.uint64]  # [R], on the host
 
 
-class Outcome(NamedTuple):
+class NextBeams(NamedTuple):
     live: Picks
     ended: Picks
     finished: Tensor
@@ -73,11 +73,11 @@ def split(candidates: Picks, frontier: Frontier) -> tuple[Picks, Picks]:
     return candidates.where(going).take(order).where(in_beam), ended
 
 
-def settle(live: Picks, ended: Picks, frontier: Frontier) -> Outcome:
+def settle(live: Picks, ended: Picks, frontier: Frontier) -> NextBeams:
     """Record the finished scores, and end each request whose live beams cannot improve on them."""
     merged = torch.cat([frontier.finished, ended.total / frontier.divisor], 1)
     finished = merged.topk(frontier.finished.shape[1]).values
     worst = finished.gather(1, frontier.width - 1)
     hopeless = live.total.amax(1, keepdim=True) / frontier.best_divisor <= worst
     done = (worst > -torch.inf) & (frontier.stop_when_full | hopeless)
-    return Outcome(live.where(~done), ended, finished)
+    return NextBeams(live.where(~done), ended, finished)

@@ -25,7 +25,6 @@ class Guidance(NamedTuple):
 
     stopping: Tensor | None = None
     phrases: PhraseProgress | None = None
-    fault: Tensor | None = None
 
 
 @dataclass
@@ -49,22 +48,22 @@ class _Guided:
 class GuideRules:
     def __init__(self) -> None:
         self._guided: dict[int, _Guided] = {}
-        self._active: list[tuple[int, _Guided]] = []
+        self._consulted: set[int] = set()
 
     def add(self, slot: int, guide: Guide) -> None:
         self._guided[slot] = _Guided(guide, [guide.start()])
 
     def remove(self, slot: int) -> None:
         self._guided.pop(slot, None)
+        self._consulted.discard(slot)
 
-    def consult(self, batch: Batch, vocab: int) -> tuple[Masks, Guidance]:
-        self._active = []
+    def consult(self, batch: Batch, vocab: int) -> tuple[Masks, Guidance, np.ndarray]:
+        """The last is each request's `Fault` [R]."""
         if not self._guided:
-            return {}, Guidance()
+            return {}, Guidance(), np.zeros(len(batch.slots), np.int64)
         verdicts, fault = self._verdicts(batch)
         masks = {row: verdict.allowed for row, verdict in verdicts.items()}
-        stopping = _stopping(batch, verdicts, vocab)
-        return masks, Guidance(stopping, _phrases(batch, verdicts), batch.upload(fault))
+        return masks, Guidance(_stopping(batch, verdicts, vocab), _phrases(batch, verdicts)), fault
 
     def _verdicts(self, batch: Batch) -> tuple[dict[int, Verdict], np.ndarray]:
         verdicts, fault = {}, np.zeros(len(batch.slots), np.int64)
@@ -75,7 +74,7 @@ class GuideRules:
             opening = step == 0 and settings["forced_bos"] >= 0 and not batch.last_step[request]
             if guided is None or opening:
                 continue
-            self._active.append((request, guided))
+            self._consulted.add(slot)
             guided.catch_up()
             try:
                 for beam, state in enumerate(guided.states):
@@ -86,9 +85,11 @@ class GuideRules:
                 fault[request] = Fault.GRAMMAR_LIMIT
         return verdicts, fault
 
-    def advance(self, transition: Transition) -> None:
-        for request, guided in self._active:
-            guided.pending = transition, request
+    def advance(self, slots: np.ndarray, transition: Transition) -> None:
+        consulted, self._consulted = self._consulted, set()
+        for request, slot in enumerate(slots.tolist() if consulted else ()):
+            if slot in consulted:
+                self._guided[slot].pending = transition, request
 
 
 def _stopping(batch: Batch, verdicts: dict[int, Verdict], vocab: int) -> Tensor | None:

@@ -7,93 +7,154 @@ from torch import Tensor
 from beamkit.constraints.history import PAD, SequenceBias, penalize_repeats
 from beamkit.kernels.ngrams import block_ngrams
 from beamkit.search.batch import Batch
+from beamkit.search.memory import history_length
 from beamkit.search.tables import Interner, grown, upload
-from beamkit.search.transition import Picks
 from beamkit.types import SearchSpec
+
+
+class TokenHistory:
+    """A row for each beam, aligned to the right. A request's rows are neighbours.
+
+    The table is laid out anew when requests enter, so it is never larger than they need.
+    """
+
+    def __init__(self, device: torch.device):
+        self._device = device
+        self.tokens = torch.empty(0, 0, dtype=torch.int32, device=device)  # [rows, T]
+        self.first_row = np.zeros(0, np.int64)  # [S]
+        self.length = np.zeros(0, np.int64)  # [S]: the most that it needs; 0 if it keeps none
+        self._width = np.zeros(0, np.int64)
+        self._entering: dict[int, tuple[int, ...]] = {}
+        self._end = 0  # no row from here on is in use
+
+    def grow(self, slots: int) -> None:
+        self.first_row = grown(self.first_row, (slots,), 0)
+        self.length, self._width = grown(self.length, (slots,), 0), grown(self._width, (slots,), 0)
+
+    def add(self, slot: int, spec: SearchSpec) -> None:
+        if length := history_length(spec):
+            self.length[slot], self._width[slot] = length, spec.beam_width
+            self._entering[slot] = spec.prompt_ids
+
+    def remove(self, slot: int) -> None:
+        self.length[slot] = self._width[slot] = 0
+        self._entering.pop(slot, None)
+
+    def _place(self, slots: np.ndarray) -> np.ndarray:
+        """Give `slots` the next free rows, and return the rows that they had."""
+        widths = self._width[slots]
+        before = widths.cumsum() - widths
+        old = (self.first_row[slots] - before).repeat(widths) + np.arange(widths.sum())
+        self.first_row[slots] = self._end + before
+        self._end += len(old)
+        return old
+
+    def _lay_out(self, entering: np.ndarray) -> None:
+        rows, length = 1 << (int(self._width.sum()) - 1).bit_length(), int(self.length.max())
+        fits = self._end + self._width[entering].sum() <= len(self.tokens)
+        if fits and (rows, length) == self.tokens.shape:
+            return
+        self._end, old, kept = 0, self.tokens, min(length, self.tokens.shape[1])
+        staying = self._place(np.setdiff1d(np.flatnonzero(self._width), entering))
+        self.tokens = old.new_full((rows, length), PAD)
+        # In pieces, so that no third table is needed.
+        for start in range(0, len(staying), piece := max(rows // 4, 256)):
+            moved = upload(staying[start : start + piece], self._device)
+            self.tokens[start : start + len(moved), -kept:] = old[moved, -kept:]
+
+    def admit(self) -> None:
+        """Write the prompts of all that were added since the last step, at once."""
+        slots, prompts = np.array(list(self._entering), np.int64), list(self._entering.values())
+        self._entering = {}
+        if prompts or len(self.tokens):
+            self._lay_out(slots)
+        if not prompts:
+            return
+        self._place(slots)
+        aligned = np.full((len(prompts), max(map(len, prompts))), PAD, np.int32)
+        for row, prompt in zip(aligned, prompts, strict=True):
+            row[-len(prompt) :] = prompt
+        # The other beams take over the first one's row at their first step.
+        first = upload(self.first_row[slots], self._device)
+        self.tokens[self.first_row[slots[0]] : self._end] = PAD
+        self.tokens[first, -aligned.shape[1] :] = upload(aligned, self._device)
+
+    def of(self, batch: Batch, chosen: np.ndarray, length: int = 0) -> tuple[Tensor, Tensor]:
+        """The rows of the `chosen` requests, and their last `length` tokens (0: all of them)."""
+        rows, requests = batch.rows_of(chosen)
+        stored = self.first_row[batch.slots[requests]] + batch.row_beam[rows]
+        rows_here, stored_here = batch.upload(np.stack([rows, stored]))
+        return rows_here, self.tokens[stored_here, -(length or _longest(batch, chosen)) :].long()
+
+    def advance(self, batch: Batch, live: Tensor) -> None:
+        """`live` [R, 2, K] holds each beam's parent and token."""
+        if not (len(self.tokens) and (chosen := self.length[batch.slots] > 0).any()):
+            return
+        widths = self._width[batch.slots]
+        request, beam = np.nonzero(np.arange(live.shape[2]) < widths[:, None])
+        first = self.first_row[batch.slots[request]]
+        request_at, beam_at, first_at, row = batch.upload(
+            np.stack([request, beam, first, first + beam])
+        )
+        parent, token = live[request_at, :, beam_at].int().unbind(1)
+        length = min(_longest(batch, chosen), self.tokens.shape[1] - 1)
+        inherited = self.tokens[first_at + parent, -length:]
+        self.tokens[row, -length - 1 :] = torch.cat([inherited, token[:, None]], 1)
 
 
 class HistoryRules:
     """Sequence bias, the repetition penalty and n-gram blocking, in transformers' order."""
 
     def __init__(self, device: torch.device):
-        self._device = device
-        self._tokens = torch.full((0, 0, 0), PAD, dtype=torch.int32, device=device)  # [S, K, T]
-        self._tracked = np.zeros(0, bool)
+        self._device, self.history = device, TokenHistory(device)
         self._bias_number = np.zeros(0, np.int64)
         self._bias_numbers: Interner[tuple[tuple[tuple[int, ...], float], ...]] = Interner()
         self._biases: dict[int, SequenceBias] = {}
 
     def grow(self, slots: int) -> None:
-        self._tracked = grown(self._tracked, (slots,), False)
+        self.history.grow(slots)
         self._bias_number = grown(self._bias_number, (slots,), 0)
 
     def add(self, slot: int, spec: SearchSpec) -> None:
-        context = 0
+        self.history.add(slot, spec)
         if spec.sequence_bias:
             number = self._bias_number[slot] = self._bias_numbers.acquire(spec.sequence_bias)
             if number not in self._biases:
                 self._biases[number] = SequenceBias(spec.sequence_bias, self._device)
-            context = self._biases[number].context
-        tracked = bool(context or spec.no_repeat_ngram_size or spec.repetition_penalty != 1)
-        self._tracked[slot] = tracked
-        if tracked:
-            prompt = upload(np.array(spec.prompt_ids, np.int32), self._device)
-            length = max(len(prompt) + spec.max_tokens + 1, context)
-            shape = (len(self._tracked), spec.beam_width, length)
-            self._tokens = grown(self._tokens, shape, PAD, right_aligned=True)
-            self._tokens[slot] = PAD
-            self._tokens[slot, :, -len(prompt) :] = prompt
 
     def remove(self, slot: int) -> None:
+        self.history.remove(slot)
         number = int(self._bias_number[slot])
         if number and self._bias_numbers.release(number):
             del self._biases[number]
         self._bias_number[slot] = 0
 
-    def _history(self, batch: Batch, chosen: np.ndarray, length: int = 0) -> tuple[Tensor, Tensor]:
-        """The rows of the `chosen` requests, and their last `length` tokens (0: all of them)."""
-        rows, requests = batch.rows_of(chosen)
-        length = length or _longest(batch, chosen)
-        slot, beam = batch.upload(batch.slots[requests]), batch.upload(batch.row_beam[rows])
-        return batch.upload(rows), self._tokens[slot, beam, -length:].long()
-
     def edits(self, batch: Batch) -> bool:
-        return bool(self._tracked[batch.slots].any() or self._bias_number[batch.slots].any())
+        return bool(self.history.length[batch.slots].any() or self._bias_number[batch.slots].any())
 
     def apply(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
         """`normalizer` [N] is what log-softmax subtracted from each row."""
         numbers = self._bias_number[batch.slots]
-        for number in np.unique(numbers[numbers > 0]):
+        for number in sorted(set(numbers.tolist()) - {0}):
             bias, chosen = self._biases[number], numbers == number
             if bias.context:
-                bias.apply(logprobs, *self._history(batch, chosen, bias.context))
+                bias.apply(logprobs, *self.history.of(batch, chosen, bias.context))
             else:
-                rows = batch.upload(batch.rows_of(chosen)[0])
-                bias.apply(logprobs, rows, rows.new_empty(len(rows), 0))
+                bias.apply(logprobs, batch.upload(batch.rows_of(chosen)[0]), None)
 
         settings = batch.settings
         if (chosen := settings["repetition_penalty"] != 1).any():
-            rows, history = self._history(batch, chosen)
-            own = settings[batch.rows_of(chosen)[1]]
+            rows, history = self.history.of(batch, chosen)
+            requests = batch.rows_of(chosen)[1]
             # transformers decodes width 1 greedily, and there it penalises the raw logits.
-            offset = torch.where(batch.upload(own["width"] == 1), normalizer[rows], 0)
-            penalty = batch.upload(own["repetition_penalty"])
+            greedy = batch.upload(settings["width"][requests] == 1)
+            penalty = batch.upload(settings["repetition_penalty"][requests])
+            offset = torch.where(greedy, normalizer[rows], 0)
             penalize_repeats(logprobs, rows, history, penalty, offset)
         if (chosen := settings["ngram"] > 0).any():
             size = settings["ngram"][batch.rows_of(chosen)[1]]
-            rows, history = self._history(batch, chosen)
+            rows, history = self.history.of(batch, chosen)
             block_ngrams(logprobs, rows, history, batch.upload(size), int(size.max()))
-
-    def advance(self, batch: Batch, live: Picks) -> None:
-        chosen = self._tracked[batch.slots]
-        if not chosen.any():
-            return
-        request, slot = batch.upload(np.flatnonzero(chosen)), batch.upload(batch.slots[chosen])
-        beams = int(batch.settings["width"][chosen].max())
-        length = min(_longest(batch, chosen), self._tokens.shape[2] - 1)
-        inherited = self._tokens[slot[:, None], live.parent[request, :beams], -length:]
-        token = live.token[request, :beams, None].int()
-        self._tokens[slot, :beams, -length - 1 :] = torch.cat([inherited, token], 2)
 
 
 def _longest(batch: Batch, chosen: np.ndarray) -> int:

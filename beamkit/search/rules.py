@@ -2,28 +2,21 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.search.batch import NO_TOKEN, Batch
 
 
-def free_token(batch: Batch) -> NDArray[np.int64]:
-    """[R]: the forced BOS or EOS that is due, if any."""
-    settings = batch.settings
-    opening = np.where(settings["step"] == 0, settings["forced_bos"], NO_TOKEN)
-    ending = batch.last_step & (settings["forced_eos"] != NO_TOKEN)
-    return np.where(ending, settings["forced_eos"], opening)
-
-
 def edits(batch: Batch) -> bool:
     """Whether `hold_back_eos` or `force_tokens` has anything to do."""
-    forced = (free_token(batch) != NO_TOKEN) | (batch.prefix_token != NO_TOKEN)
+    forced = (batch.free_token != NO_TOKEN) | (batch.prefix_token != NO_TOKEN)
     return bool((forced | (batch.settings["step"] < batch.settings["min_tokens"])).any())
 
 
 def hold_back_eos(batch: Batch, logprobs: Tensor) -> None:
     rows, requests = batch.rows_of(batch.settings["step"] < batch.settings["min_tokens"])
+    if not len(rows):
+        return
     eos = batch.eos[requests]
     places = (rows[:, None] * logprobs.shape[1] + eos)[eos != NO_TOKEN]
     if len(places):
@@ -32,7 +25,7 @@ def hold_back_eos(batch: Batch, logprobs: Tensor) -> None:
 
 def force_tokens(batch: Batch, logprobs: Tensor) -> None:
     """A prefix token keeps its log-probability. A forced BOS or EOS is free, as in transformers."""
-    free = free_token(batch)
+    free = batch.free_token
     forced = np.where(free != NO_TOKEN, free, batch.prefix_token)
     rows, requests = batch.rows_of(forced != NO_TOKEN)
     if not len(rows):

@@ -14,13 +14,22 @@ from beamkit.search import rules
 from beamkit.search.batch import NO_TOKEN, Batch
 from beamkit.search.guides import Masks
 from beamkit.search.history import HistoryRules
+from beamkit.search.memory import candidates_of
+from beamkit.search.strategies import Selection
 from beamkit.search.timing import Timer
+from beamkit.types import SearchSpec
 
 
-class Scored(NamedTuple):
+class TokenScores(NamedTuple):
     logprobs: Tensor  # [N, V]; or [N, C], of `tokens` alone
     broken: Tensor  # [N]: the logits were no distribution
     tokens: Tensor | None = None
+
+
+def fuses(spec: SearchSpec, device: torch.device) -> bool:
+    """Plain beam search looks no further than each beam's best, and its rules only add."""
+    is_plain = Selection.of(spec) is None and spec.repetition_penalty == 1
+    return is_plain and candidates_of(spec) <= MOST_TOKENS and top_tokens.runs_on(device)
 
 
 class Scoring:
@@ -31,14 +40,11 @@ class Scoring:
         self._penalties = torch.where(bits.bool(), 0.0, -torch.inf).to(device)
         self._spare = torch.empty(0)
 
-    def __call__(self, batch: Batch, logits: Tensor, masks: Masks, normalized: bool) -> Scored:
+    def __call__(self, batch: Batch, logits: Tensor, masks: Masks, normalized: bool) -> TokenScores:
         if normalized:
             return self._whole(batch, logits, logits.new_zeros(len(logits)), masks)
         settings = batch.settings
-        # Plain beam search looks no further than each beam's best, and its rules only add.
-        fused = (settings["strategy"] == 0) & (settings["repetition_penalty"] == 1)
-        fused &= settings["candidates"] <= MOST_TOKENS
-        if not (fused.any() and top_tokens.runs_on(logits.device)):
+        if not (fused := settings["fused"]).any():
             return self._whole(batch, *_log_softmax(batch, logits), masks)
         best = self._best(batch, logits, masks, settings["candidates"] * fused)
         if fused.all():
@@ -57,7 +63,9 @@ class Scoring:
         rules.hold_back_eos(batch, logprobs)
         rules.force_tokens(batch, logprobs)
 
-    def _whole(self, batch: Batch, logprobs: Tensor, normalizer: Tensor, masks: Masks) -> Scored:
+    def _whole(
+        self, batch: Batch, logprobs: Tensor, normalizer: Tensor, masks: Masks
+    ) -> TokenScores:
         broken = logprobs[:, 0].isnan()
         with self._timer("constraints"):
             self._edit(batch, logprobs, normalizer)
@@ -69,7 +77,7 @@ class Scoring:
                     logprobs += mask
                 else:
                     logprobs.index_add_(0, batch.upload(np.array(list(masks))), mask)
-        return Scored(logprobs, broken)
+        return TokenScores(logprobs, broken)
 
     def _zeros(self, logits: Tensor) -> Tensor:
         """A CPU's are kept from step to step, since its allocator would map new pages each time."""
@@ -81,8 +89,8 @@ class Scoring:
 
     def _best(
         self, batch: Batch, logits: Tensor, masks: Masks, counts: NDArray[np.int64]
-    ) -> Scored:
-        """Each row's best, as many as its request has in `counts` [R], in the order of their ids.
+    ) -> TokenScores:
+        """Each row's best, as many as its request has in `counts` [R].
 
         The same rules write into zeros, which the fused kernel adds as it reads the logits.
         """
@@ -95,17 +103,15 @@ class Scoring:
                 bits = np.tile(~no_tokens(logits.shape[1]), (len(logits), 1))
                 bits[list(masks)] = list(masks.values())
                 allowed = batch.upload(bits)
-        own = batch.settings[batch.row_request]
         # A token that is forced for free is all that its row allows, so renormalising gives it 0.
-        free = rules.free_token(batch)[batch.row_request] != NO_TOKEN
-        heat = batch.upload(own["temperature"])
-        renormalize = batch.upload(own["renormalize"] | free)
+        free = batch.free_token != NO_TOKEN
+        heat = batch.upload(batch.settings["temperature"][batch.row_request])
+        renormalize = batch.upload((batch.settings["renormalize"] | free)[batch.row_request])
         top = top_tokens(logits, heat, edits, renormalize, allowed, int(counts.max()))
         if counts.min() < counts.max():
             beyond = np.arange(top.token.shape[1]) >= counts[batch.row_request, None]
             top.logprob.masked_fill_(batch.upload(beyond), -torch.inf)
-        tokens, order = top.token.sort(1)
-        return Scored(top.logprob.gather(1, order), top.broken, tokens)
+        return TokenScores(top.logprob, top.broken, top.token)
 
 
 def _log_softmax(batch: Batch, logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,10 @@
 """The state of all running searches, and the step that advances any set of them at once."""
 
 import heapq
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -9,17 +13,31 @@ from torch import Tensor
 
 from beamkit.constraints.guide import Guide
 from beamkit.search.batch import Batch, SettingsTable
-from beamkit.search.frontier import Frontier, Outcome
+from beamkit.search.choosing import Requests, by_strategy, choose, requests_of
 from beamkit.search.guides import Guidance, GuideRules
 from beamkit.search.history import HistoryRules
-from beamkit.search.length import length_divisor
-from beamkit.search.scoring import Scored, Scoring
+from beamkit.search.memory import parts_within, row_cost
+from beamkit.search.scoring import Scoring, TokenScores, fuses
 from beamkit.search.strategies import Selection
 from beamkit.search.strategies.beam import plain
-from beamkit.search.tables import Interner, grown
+from beamkit.search.tables import Interner, grown, row_bucket, upload
 from beamkit.search.timing import Timer, untimed
-from beamkit.search.transition import RECORD_ROWS, Fault, Picks, Transition, TransitionBuffers
+from beamkit.search.transition import RECORD_ROWS, Transition, TransitionBuffers, empty_records
 from beamkit.types import SearchSpec
+
+
+class Replayer(Protocol):
+    """Runs `work(*arrays, *tensors)` on the device, or replays an earlier call with the same `key`
+    and shapes on these values. The `tensors` may be given up to `rows` rows."""
+
+    def __call__(
+        self,
+        work: Callable[..., Tensor],
+        key: Hashable,
+        arrays: Sequence[NDArray[Any]],
+        tensors: Sequence[Tensor] = (),
+        rows: int = 0,
+    ) -> Tensor: ...
 
 
 class BeamSearch:
@@ -36,41 +54,45 @@ class BeamSearch:
         width: int = 1,
         buffers: int = 2,
         timer: Timer = untimed,
+        replayer: Replayer | None = None,
     ):
-        self._device, self._timer = device, timer
+        self._device, self._timer, self._replayer = device, timer, replayer
         self._buffers = TransitionBuffers(device, buffers, slots * RECORD_ROWS * width)
         self._settings = SettingsTable()
-        self._history = HistoryRules(device)
+        self._rules = HistoryRules(device)
         self._guides = GuideRules()
-        self._scoring = Scoring(device, self._history, timer)
+        self._scoring = Scoring(device, self._rules, timer)
         self._selections: Interner[Selection] = Interner()
         self._free: list[int] = []
+        self._entering: list[int] = []
+        self._row_costs = np.zeros((2, 0), np.int64)  # by slot
         # [S, 2, K]: the live beams' summed log-probabilities, and the best final scores.
         self._scores = torch.empty(0, 2, width, device=device)
         self._grow(slots)
 
     def _grow(self, slots: int) -> None:
-        self._free += range(len(self._scores), slots)
-        self._scores = grown(self._scores, (slots, 2, 0), -torch.inf)
+        self._free += range(len(self._settings.rows), slots)
+        self._row_costs = grown(self._row_costs, (2, slots), 0)
         self._settings.grow(slots)
-        self._history.grow(slots)
+        self._rules.grow(slots)
 
     @property
     def next_slot(self) -> int:
-        return self._free[0] if self._free else len(self._scores)
+        return self._free[0] if self._free else len(self._settings.rows)
 
     @torch.inference_mode()
     def add(self, spec: SearchSpec, guide: Guide | None = None) -> int:
         """Start a search. Its first step takes one row of logits, that of beam 0."""
         if not self._free:
-            self._grow(2 * len(self._scores))
+            self._grow(2 * len(self._settings.rows))
         slot = heapq.heappop(self._free)
         selection = Selection.of(spec)
-        self._settings.write(slot, spec, self._selections.acquire(selection) if selection else 0)
-        self._scores = grown(self._scores, (0, 2, spec.beam_width), -torch.inf)
-        self._scores[slot].fill_(-torch.inf)
-        self._scores[slot, 0, 0].zero_()
-        self._history.add(slot, spec)
+        fused = fuses(spec, self._device)
+        number = self._selections.acquire(selection) if selection else 0
+        self._settings.write(slot, spec, number, fused)
+        self._row_costs[:, slot] = row_cost(spec, fused)
+        self._entering.append(slot)
+        self._rules.add(slot, spec)
         if guide is not None:
             self._guides.add(slot, guide)
         return slot
@@ -78,9 +100,19 @@ class BeamSearch:
     def remove(self, slot: int) -> None:
         if number := int(self._settings.rows["strategy"][slot]):
             self._selections.release(number)
-        self._history.remove(slot)
+        self._rules.remove(slot)
         self._guides.remove(slot)
         heapq.heappush(self._free, slot)
+
+    def _admit(self, beams: int) -> None:
+        """The device hears of all that were added at once, so adding one launches nothing."""
+        self._scores = grown(self._scores, (len(self._settings.rows), 2, beams), -torch.inf)
+        if self._entering:
+            start = np.full(self._scores.shape[1:], -np.inf, np.float32)
+            start[0, 0] = 0
+            entering, self._entering = upload(np.array(self._entering), self._device), []
+            self._scores[entering] = upload(start, self._device)
+            self._rules.history.admit()
 
     @torch.inference_mode()
     def step(
@@ -89,101 +121,71 @@ class BeamSearch:
         present: NDArray[np.bool_],
         logits: Tensor,
         normalized: bool = False,
+        order: Tensor | None = None,
+        room: float = math.inf,
     ) -> Transition:
         """Advance the searches in `slots` [R] by one token, without waiting for the device.
 
         `present` [R, K] marks the beams that have a row in `logits` [N, V], in that order. It
-        must cover every live beam, and K the widest request. `logits` may be overwritten.
-        With `normalized`, it holds log-probabilities already.
+        must cover every live beam, and K the widest request. With `normalized`, `logits` holds
+        log-probabilities already. It may be overwritten, unless `order` [N] says which of its rows
+        are meant. Requests go in turns if they would need more than `room` bytes at once.
         """
-        batch = Batch(self._settings, slots, present, self._device)
-        slot, beams = batch.upload(slots), present.shape[1]
-        self._scores = grown(self._scores, (0, 2, beams), -torch.inf)
-        scores, finished = self._scores[slot, :, :beams].unbind(1)
-
-        with self._timer("constraints"):
-            masks, guidance = self._guides.consult(batch, logits.shape[1])
-        scored = self._scoring(batch, logits, masks, normalized)
-        # A dead beam borrows the row of its request's best, so no other row's NaN can reach it.
-        rows = batch.upload(batch.row_index)
-        rows = torch.where(scores > -torch.inf, rows, rows.gather(1, scores.argmax(1, True)))
-        broken = (scored.broken[rows] & (scores > -torch.inf)).any(1)
-
-        live, ended, finished = self._select(batch, scored, rows, scores, finished, guidance)
-        fault = broken * int(Fault.NOT_A_NUMBER)
-        if guidance.fault is not None:
-            fault = torch.maximum(fault, guidance.fault)
-        alive = (live.total > -torch.inf) & (fault == 0)[:, None]
-        live = live._replace(parent=live.parent * alive, token=live.token * alive).where(alive)
-
-        self._scores[slot, :, :beams] = torch.stack([live.total, finished], 1)
-        self._history.advance(batch, live)
+        self._admit(present.shape[1])
+        per_logit, besides = self._row_costs.take(slots, 1).max(1).tolist()
+        per_logit += 0 if order is None else logits.itemsize
+        if present.size <= (most := room / (per_logit * logits.shape[1] + besides)):
+            records = self._advance(slots, present, _taken(logits, order, slice(None)), normalized)
+        else:
+            records, done = empty_records(present.shape, self._device), 0
+            # By their widths, since a strategy may spread a first step's one row over the beam.
+            for part in parts_within(widths := self._settings.rows["width"][slots], most):
+                beams = widths[part].max()
+                rows = slice(done, done := done + int(present[part].sum()))
+                records[part, :, :beams] = self._advance(
+                    slots[part], present[part, :beams], _taken(logits, order, rows), normalized
+                )
         self._settings.rows["step"][slots] += 1
-        transition = Transition(live, ended, fault, self._buffers)
-        self._guides.advance(transition)
+        transition = Transition(records, self._buffers)
+        self._guides.advance(slots, transition)
         return transition
 
-    def _select(
-        self,
-        batch: Batch,
-        scored: Scored,
-        rows: Tensor,
-        scores: Tensor,
-        finished: Tensor,
-        guidance: Guidance,
-    ) -> Outcome:
-        """Run each strategy once, over all the requests that use it."""
-        numbers = batch.settings["strategy"]
-        if not numbers.any():
-            frontier = _frontier(batch, slice(None), rows, scores, finished, guidance)
-            return plain(scored.logprobs, frontier, scored.tokens)
-        empty = torch.full_like(scores, -torch.inf)
-        live, ended = (
-            Picks(torch.zeros_like(rows), torch.zeros_like(rows), empty.clone(), empty.clone())
-            for _ in range(2)
-        )
-        finished = finished.clone()
-        for number in np.unique(numbers):
-            chosen = np.flatnonzero(numbers == number)
-            part = batch.upload(chosen), slice(int(batch.settings["width"][chosen].max()))
-            frontier = _frontier(batch, chosen, rows[part], scores[part], finished[part], guidance)
-            select = self._selections[number].selector() if number else plain
-            outcome = select(scored.logprobs, frontier)
-            parts = (*outcome.live, *outcome.ended, outcome.finished)
-            for whole, values in zip((*live, *ended, finished), parts, strict=True):
-                whole[part] = values
-        return Outcome(live, ended, finished)
+    def _advance(
+        self, slots: NDArray[np.int64], present: NDArray[np.bool_], logits: Tensor, normalized: bool
+    ) -> Tensor:
+        batch = Batch(self._settings, slots, present, self._device)
+        with self._timer("constraints"):
+            masks, guidance, fault = self._guides.consult(batch, logits.shape[1])
+        scored = self._scoring(batch, logits, masks, normalized)
+        chosen = self._choose(batch, scored, guidance, requests_of(batch, fault))
+        # Rows 3 and 9: the live beams' totals, and the best final scores.
+        self._scores[batch.upload(batch.slots), :, : chosen.shape[2]] = chosen[:, 3::6]
+        self._rules.history.advance(batch, chosen[:, :2])
+        return chosen[:, :RECORD_ROWS]
+
+    def _choose(
+        self, batch: Batch, scored: TokenScores, guidance: Guidance, host: Requests[NDArray[Any]]
+    ) -> Tensor:
+        table, selections, count = self._scores, self._selections, len(batch.slots)
+
+        def work(*inputs: Tensor) -> Tensor:
+            requests, (logprobs, broken, *tokens) = inputs[: len(host)], inputs[len(host) :]
+            if batch.settings["strategy"].any():
+                select = partial(by_strategy, logprobs, batch, selections)
+            else:
+                select = partial(plain, logprobs, tokens=tokens[0] if tokens else None)
+            return choose(select, table, broken, Requests(*requests), batch, guidance)
+
+        tensors = [tensor for tensor in scored if tensor is not None]
+        if self._replayer is None or scored.tokens is None or guidance.stopping is not None:
+            return work(*map(batch.upload, host), *tensors)
+        # The added requests repeat the last.
+        index = np.arange(row_bucket(count))
+        padded = [array.take(index, 0, mode="clip") for array in host]
+        rows = len(index) * batch.present.shape[1]
+        key = table.shape, int(batch.settings["candidates"].max())
+        return self._replayer(work, key, padded, tensors, rows)[:count]
 
 
-def _frontier(
-    batch: Batch,
-    chosen: slice | NDArray[np.intp],
-    rows: Tensor,
-    scores: Tensor,
-    finished: Tensor,
-    guidance: Guidance,
-) -> Frontier:
-    settings = batch.settings[chosen]
-    length, penalty = settings["step"] + 1, settings["length_penalty"].astype(np.float64)
-    horizon = np.where(settings["never_stop_early"] & (penalty > 0), settings["max_tokens"], length)
-    counts = batch.upload(np.stack([settings["width"], settings["candidates"]], 1))
-    divided = length_divisor([length, horizon], penalty, settings["length_offset"])
-    divisors = batch.upload(divided.T.astype(np.float32))
-    flags = batch.upload(np.stack([batch.last_step[chosen], settings["stop_when_full"]], 1))
-    return Frontier(
-        rows=rows,
-        scores=scores,
-        finished=finished,
-        width=counts[:, :1],
-        candidates=counts[:, 1:],
-        eos=batch.upload(batch.eos[chosen]),
-        last_step=flags[:, :1],
-        divisor=divisors[:, :1],
-        best_divisor=divisors[:, 1:],
-        stop_when_full=flags[:, 1:],
-        stopping=guidance.stopping,
-        phrases=guidance.phrases,
-        most_candidates=int(settings["candidates"].max()),
-        step=settings["step"],
-        salt=settings["salt"],
-    )
+def _taken(logits: Tensor, order: Tensor | None, rows: slice) -> Tensor:
+    return logits[rows] if order is None else logits.index_select(0, order[rows])

@@ -11,14 +11,22 @@ from torch import Tensor
 Key = TypeVar("Key", bound=Hashable)
 
 
+def staged(array: NDArray[Any], device: torch.device) -> Tensor:
+    """A copy of `array` that `device` can take while the host goes on."""
+    if device.type == "cuda":
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).pin_memory()
+    return torch.from_numpy(array.copy())
+
+
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     """A copy of `array` on `device`. The host does not wait for the device to take it."""
-    tensor = torch.from_numpy(np.array(array, order="C"))
-    if device.type == "cpu":
-        return tensor
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    return staged(array, device).to(device, non_blocking=device.type == "cuda")
+
+
+def row_bucket(rows: int) -> int:
+    """`rows`, rounded up to a multiple of 4 or 8, or by at most an eighth."""
+    unit = 4 if rows <= 16 else 1 << max(3, rows.bit_length() - 4)
+    return -(-rows // unit) * unit
 
 
 def grown(table: Any, shape: tuple[int, ...], fill: float, right_aligned: bool = False) -> Any:
@@ -27,7 +35,8 @@ def grown(table: Any, shape: tuple[int, ...], fill: float, right_aligned: bool =
     With `right_aligned`, the last axis grows on the left.
     """
     old = tuple(table.shape)
-    new = tuple(max(have, want) for have, want in zip(old, shape, strict=True))
+    assert len(old) == len(shape)
+    new = tuple(map(max, old, shape))
     if new == old:
         return table
     if isinstance(table, Tensor):

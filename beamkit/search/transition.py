@@ -38,24 +38,39 @@ class Fault(IntEnum):
     GRAMMAR_LIMIT = 2
 
 
-class Record(NamedTuple):
-    """One request's part of a transition, on the host: `Picks` fields as float32 rows [4, K]."""
+def packed(live: Picks, ended: Picks, fault: Tensor, *more: Tensor) -> Tensor:
+    """[R, 9 or more, K] in float32, where token ids are exact up to 2**24."""
+    fields = [*live, *ended, fault[:, None].expand_as(live.total), *more]
+    return torch.stack([field.float() for field in fields], 1)
 
-    live: NDArray[np.float32]
-    ended: NDArray[np.float32]
-    fault: Fault
+
+def empty_records(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """[R, 9, K] for a `shape` of [R, K], with every place empty."""
+    records = torch.zeros(shape[0], RECORD_ROWS, shape[1], device=device)
+    records[:, 3:8:4].fill_(-torch.inf)  # the totals
+    return records
+
+
+class Record(NamedTuple):
+    """One request's part of a transition, on the host."""
+
+    packed: NDArray[np.float32]  # [9, K]: the fields of the live and ended `Picks`, and the fault
 
     @property
     def parents(self) -> NDArray[np.int64]:
-        return self.live[0].astype(np.int64)
+        return self.packed[0].astype(np.int64)
 
     @property
     def tokens(self) -> NDArray[np.int64]:
-        return self.live[1].astype(np.int64)
+        return self.packed[1].astype(np.int64)
 
     @property
     def alive(self) -> NDArray[np.bool_]:
-        return self.live[3] > -np.inf
+        return self.packed[3] > -np.inf
+
+    @property
+    def fault(self) -> Fault:
+        return Fault(int(self.packed[8, 0]))
 
 
 class Readout(NamedTuple):
@@ -64,8 +79,7 @@ class Readout(NamedTuple):
     packed: NDArray[np.float32]
 
     def record(self, request: int) -> Record:
-        rows = self.packed[request]
-        return Record(rows[:4], rows[4:8], Fault(int(rows[8, 0])))
+        return Record(self.packed[request])
 
     @property
     def parents(self) -> NDArray[np.int64]:
@@ -81,22 +95,19 @@ class Readout(NamedTuple):
 
 
 class Transition:
-    """`live` [R, K] are the beams that go on, and `ended` [R, K] the hypotheses just finished.
+    """The beams that go on and the hypotheses just finished, `packed` as [R, 9, K].
 
     A request with no live beam is done. An empty place has parent 0 and token 0, so an engine may
     compute it like any other. The copy to the host starts at once, and only `read` waits for it.
     """
 
-    def __init__(self, live: Picks, ended: Picks, fault: Tensor, buffers: "TransitionBuffers"):
-        self.live, self.ended = live, ended
-        # Token ids are exact in float32 up to 2**24, far above any vocabulary.
-        fields = [*live, *ended, fault[:, None].expand_as(live.total)]
-        packed = torch.stack([field.float() for field in fields], 1)
-        self._buffer = buffers.lend(self, packed.numel()).view(packed.shape)
-        self._buffer.copy_(packed, non_blocking=packed.is_cuda)
+    def __init__(self, records: Tensor, buffers: "TransitionBuffers"):
+        self.live = records[:, :2]  # each beam's parent and token, until the next step
+        self._buffer = buffers.lend(self, records.numel()).view(records.shape)
+        self._buffer.copy_(records, non_blocking=records.is_cuda)
         self._copied: Any = None
-        if packed.is_cuda:
-            self._copied = torch.cuda.current_stream(packed.device).record_event()
+        if records.is_cuda:
+            self._copied = torch.cuda.current_stream(records.device).record_event()
         self._readout: Readout | None = None
         self._lock = threading.Lock()  # vLLM reads outputs on a thread of its own
 

@@ -29,22 +29,26 @@ class Path(NamedTuple):
 class Trellis:
     def __init__(self, spec: SearchSpec):
         self._spec = spec
-        self._steps: list[NDArray[np.float32]] = []  # each [8, K]: live, then ended
-        self._fault = Fault.NONE
+        self._steps: list[NDArray[np.float32]] = []  # each [steps, 9, K], as in a `Readout`
         self.done = False
 
     def append(self, record: Record) -> None:
-        width = self._spec.beam_width
-        # A copy, so that a long search does not keep whole batches' transitions alive.
-        self._steps.append(np.concatenate([record.live[:, :width], record.ended[:, :width]]))
-        self._fault = record.fault
+        self.extend(record.packed[None])
         self.done = not record.alive.any()
+
+    def extend(self, records: NDArray[np.float32]) -> None:
+        # A copy, so that a long search does not keep whole batches' transitions alive.
+        self._steps.append(records[:, :, : self._spec.beam_width].copy())
+
+    @property
+    def fault(self) -> Fault:
+        return Record(self._steps[-1][-1]).fault
 
     def best(self) -> list[Path]:
         """The n-best list. Equal scores keep the order in which they finished."""
-        if self._fault:
-            raise RowError(_FAULTS[self._fault])
-        spec, steps = self._spec, np.stack(self._steps)
+        if self.fault:
+            raise RowError(_FAULTS[self.fault])
+        spec, steps = self._spec, np.concatenate(self._steps)
         step, place = np.nonzero(steps[:, 7] > -np.inf)
         if not len(step):
             raise RowError(
@@ -68,7 +72,7 @@ class Trellis:
 
 
 def _trace(steps: NDArray[np.float32], last: int, place: int, score: float) -> Path:
-    parent, token, logprob, total = steps[last, 4:, place].tolist()
+    parent, token, logprob, total = steps[last, 4:8, place].tolist()
     tokens, logprobs = [int(token)], [logprob]
     for step in range(last - 1, -1, -1):
         parent, token, logprob = steps[step, :3, int(parent)].tolist()

@@ -12,7 +12,9 @@ def register() -> None:
 
     if version.is_supported():
         from beamkit.vllm_plugin import bart, offline, server
+        from beamkit.vllm_plugin.compat import graphs
 
+        graphs.install()
         bart.install()
         offline.install()
         server.install()

@@ -13,7 +13,7 @@ from beamkit.engines.vllm.client import Submission, search
 from beamkit.engines.vllm.setup import uses_plugin
 from beamkit.errors import RowError, UnsupportedError, UsageError
 from beamkit.models.info import ModelInfo
-from beamkit.models.settings import Job, resolve
+from beamkit.models.settings import ResolvedRequest, resolve
 from beamkit.params import BeamParams, Constraints
 from beamkit.search.trellis import Path
 from beamkit.vllm_plugin import translation
@@ -57,9 +57,11 @@ def _each(name: str, value: Any, count: int) -> Sequence[Any]:
     return value
 
 
-def _sequence(info: ModelInfo, job: Job, path: Path, prompt: Any, lora: Any, params: Any) -> Any:
-    found = hypothesis(info, job.spec, path)
-    tokens = [*job.spec.prompt_ids, *found.token_ids]
+def _sequence(
+    info: ModelInfo, resolved: ResolvedRequest, path: Path, prompt: Any, lora: Any, params: Any
+) -> Any:
+    found = hypothesis(info, resolved.spec, path)
+    tokens = [*resolved.spec.prompt_ids, *found.token_ids]
     tokenizer = info.tokenizer
     return BeamSearchSequence(
         orig_prompt=prompt,
@@ -88,22 +90,26 @@ def _beam_search(
         llm.beamkit_info = frontend.model_info(llm.llm_engine.vllm_config)
     info, rendered = llm.beamkit_info, frontend.render(llm, prompts)
     settings = _settings(info, params)
-    jobs = [resolve(info, frontend.prompt_tokens(prompt), settings) for prompt in rendered]
-    loras = _each("lora_request", lora_request, len(jobs))
-    priorities = _each("priority", priority or 0, len(jobs))
+    searches = [resolve(info, frontend.prompt_tokens(prompt), settings) for prompt in rendered]
+    loras = _each("lora_request", lora_request, len(searches))
+    priorities = _each("priority", priority or 0, len(searches))
     submissions = (
-        Submission(index, job, loras[index], priorities[index], rendered[index].get("cache_salt"))
-        for index, job in enumerate(jobs)
+        Submission(
+            index, resolved, loras[index], priorities[index], rendered[index].get("cache_salt")
+        )
+        for index, resolved in enumerate(searches)
     )
-    outputs: list[Any] = [None] * len(jobs)
-    answers = search(llm, info, submissions, concurrency_limit or max(len(jobs), 1))
+    outputs: list[Any] = [None] * len(searches)
+    answers = search(llm, info, submissions, concurrency_limit or max(len(searches), 1))
     try:
-        for own, answer in tqdm(answers, "Beam search", len(jobs), disable=not use_tqdm):
+        for submission, answer in tqdm(answers, "Beam search", len(searches), disable=not use_tqdm):
             if isinstance(answer, RowError):
-                raise UsageError(f"Prompt {own.id}: {answer}")
-            job, prompt = jobs[own.id], rendered[own.id]
-            sequences = [_sequence(info, job, path, prompt, own.lora, params) for path in answer]
-            outputs[own.id] = BeamSearchOutput(sequences=sequences)
+                raise UsageError(f"Prompt {submission.id}: {answer}")
+            resolved, prompt = searches[submission.id], rendered[submission.id]
+            sequences = [
+                _sequence(info, resolved, path, prompt, submission.lora, params) for path in answer
+            ]
+            outputs[submission.id] = BeamSearchOutput(sequences=sequences)
     finally:
         answers.close()
     return outputs

@@ -14,5 +14,5 @@ class GroupStep(NamedTuple):
 
 
 @dataclass
-class Plan:
+class StepPlan:
     steps: list[GroupStep] = field(default_factory=list)

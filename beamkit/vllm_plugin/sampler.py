@@ -13,7 +13,7 @@ from beamkit.params import Choices
 from beamkit.search.step import BeamSearch
 from beamkit.search.tables import grown, upload
 from beamkit.search.transition import Transition
-from beamkit.vllm_plugin.compat.runners import KVGroup, Runner
+from beamkit.vllm_plugin.compat.runners import KVGroup, RunnerAdapter
 from beamkit.vllm_plugin.plan import GroupStep
 
 
@@ -27,8 +27,10 @@ class GroupSampler:
         slots: int,
         width: int,
         buffers: int,
+        room: int,
     ):
-        self._info, self._device = info, device
+        """`room` is the memory that a step may take, in bytes."""
+        self._info, self._device, self._room = info, device, room
         self._search = BeamSearch(device, slots, width, buffers)
         self._slots: dict[str, int] = {}
         # [S, 2, K]: each group's latest parents and tokens, until its next step is scheduled.
@@ -53,14 +55,14 @@ class GroupSampler:
                 slot = self._slots[step.rows[0]] = self._search.add(spec, guide)
                 self._next = grown(self._next, (slot + 1, 2, step.width), 0)
 
-    def follow(self, steps: Sequence[GroupStep], runner: Runner) -> None:
+    def follow(self, steps: Sequence[GroupStep], runner: RunnerAdapter) -> None:
         """Give each row its beam's token and its parent's KV, before the forward pass."""
         steps = [step for step in steps if step.spec is None]
         if not steps:
             return
         names = [name for step in steps for name in step.rows]
         widths = np.array([step.width for step in steps])
-        leader = np.repeat(np.cumsum(widths) - widths, widths)
+        leader = np.repeat(starts := np.cumsum(widths) - widths, widths)
         position = np.repeat([step.position for step in steps], widths)
         host = [
             np.repeat([self._slots[step.rows[0]] for step in steps], widths),
@@ -73,7 +75,7 @@ class GroupSampler:
         parent, token = self._next[slot, :, beam].unbind(1)
         runner.set_tokens(row, at, token)
         beams = np.arange(widths.max())
-        entries = np.where(beams < widths[:, None], np.unique(leader)[:, None] + beams, -1)
+        entries = np.where(beams < widths[:, None], starts[:, None] + beams, -1)
         spans = upload(entries, self._device)
         for group in runner.kv_groups:
             table, furthest = runner.block_table(group), position.max()
@@ -89,10 +91,9 @@ class GroupSampler:
         present = np.arange(max(step.width for step in steps)) < counts[:, None]
         slots = np.array([self._slots[step.rows[0]] for step in steps])
         index = np.array([rows[name] for step in steps for name in step.rows])
-        own = logits.index_select(0, upload(index, self._device))
-        transition = self._search.step(slots, present, own)
-        chosen = torch.stack([transition.live.parent, transition.live.token], 1)
-        self._next[upload(slots, self._device), :, : present.shape[1]] = chosen
+        order = upload(index, self._device)
+        transition = self._search.step(slots, present, logits, order=order, room=self._room)
+        self._next[upload(slots, self._device), :, : present.shape[1]] = transition.live.long()
         return transition
 
 
@@ -103,9 +104,9 @@ def _inherit(
     row, parent, position = (part.to(table.device) for part in (row, parent, position))
     span = furthest // group.block_size + 1
     column = (position // group.block_size)[:, None]
-    own, inherited = table[row, :span], table[parent, :span]
+    present, inherited = table[row, :span], table[parent, :span]
     full = torch.arange(span, device=table.device) < column
-    table[row, :span] = torch.where(full, inherited, own)
-    target = own.gather(1, column)[:, 0].long()
+    table[row, :span] = torch.where(full, inherited, present)
+    target = present.gather(1, column)[:, 0].long()
     empty = position % group.block_size == 0
     return torch.where(empty, target, inherited.gather(1, column)[:, 0].long()), target

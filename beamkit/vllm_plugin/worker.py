@@ -1,5 +1,6 @@
 """A mixin over vLLM's worker that hooks the group sampler into its model runner."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 from torch import Tensor
 
 from beamkit.engines.vllm.setup import PoolSizes
+from beamkit.kernels.blocks import copy_blocks
+from beamkit.kernels.ngrams import block_ngrams
+from beamkit.kernels.top_tokens import top_tokens
 from beamkit.params import Choices
 from beamkit.search.transition import Transition
 from beamkit.vllm_plugin.compat import checks, frontend, runners
+from beamkit.vllm_plugin.memory import DEFAULT_STATE_WIDTH, BeamMemory
 from beamkit.vllm_plugin.plan import GroupStep
 from beamkit.vllm_plugin.sampler import GroupSampler
-
-_DEFAULT_STATE_WIDTH = 16
 
 
 class BeamWorker(runners.WorkerBase):
@@ -25,6 +28,12 @@ class BeamWorker(runners.WorkerBase):
         checks.check_engine(self.vllm_config)  # before the weights are loaded
         return super().init_device()
 
+    def determine_available_memory(self) -> int:
+        """What vLLM finds for its KV pool, less the beams' share. A size that was given stays."""
+        given = self.vllm_config.cache_config.kv_cache_memory_bytes
+        available = int(super().determine_available_memory())
+        return available if given else available - sum(BeamMemory.of(self.vllm_config))
+
     def compile_or_warm_up_model(self) -> Any:
         """The hooks go in after warm-up, outside the forward pass, so CUDA graphs are untouched."""
         outcome = super().compile_or_warm_up_model()
@@ -34,14 +43,17 @@ class BeamWorker(runners.WorkerBase):
             cache(lambda: frontend.model_info(config)),
             self.device,
             sizes.state_slots or rows,
-            sizes.state_width or min(rows, _DEFAULT_STATE_WIDTH),
+            sizes.state_width or min(rows, DEFAULT_STATE_WIDTH),
             sizes.transition_slots or config.max_concurrent_batches + 1,
+            BeamMemory.of(config).room,
         )
         runner = runners.adapt(self.model_runner)
+        for kernel in (top_tokens, block_ngrams, copy_blocks):
+            kernel.runs_on(self.device)  # compiled now, and not while the first request waits
 
         def before_sampling(logits: Tensor, request_ids: Sequence[str]) -> None:
             if self._steps:
-                rows = {request_id: row for row, request_id in enumerate(request_ids)}
+                rows = dict(zip(request_ids, itertools.count()))
                 self._transition = beams.step(self._steps, logits, rows)
 
         runner.hook(lambda: beams.follow(self._steps, runner), before_sampling)

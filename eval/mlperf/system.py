@@ -1,16 +1,13 @@
 """The system under test: LoadGen's queries, fed to one running batch as they arrive."""
 
 import dataclasses
-import importlib.util
 import itertools
 import queue
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
-
 from beamkit.engines.base import Engine
-from beamkit.engines.loader import start_engine
+from beamkit.engines.loader import engine_name, start_engine
 from beamkit.engines.options import EngineOptions
 from beamkit.errors import ModelError, UsageError
 from beamkit.models.info import ModelInfo
@@ -20,9 +17,7 @@ from eval.mlperf.workload import NEW_TOKENS, PROMPT_TOKENS, SEARCH
 
 def start_without_reuse(info: ModelInfo, options: EngineOptions) -> Engine:
     """The rules forbid reusing KV across queries, which vLLM does unless it is told not to."""
-    if options.engine == "auto":
-        has_vllm = torch.cuda.is_available() and importlib.util.find_spec("vllm")
-        options = dataclasses.replace(options, engine="vllm" if has_vllm else "embedded")
+    options = dataclasses.replace(options, engine=engine_name(info, options))
     if options.vllm_args.get("enable_prefix_caching"):
         raise UsageError("The rules forbid enable_prefix_caching: it reuses KV across queries.")
     if options.engine == "vllm":

@@ -1,12 +1,17 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from beamkit.cli.app import app
+from beamkit.diagnostics.doctor import Finding
 from beamkit.diagnostics.gauges import Reading
 from beamkit.diagnostics.verdict import Sample, judge
 from beamkit.models.decoder import Decoder
+from tests.support.tf32 import Tf32
 
 
 def doctor(*options):
@@ -18,6 +23,32 @@ def doctor(*options):
 def test_doctor_passes_a_sound_engine():
     expected = {"embedded, llama": "ok", "embedded, bart": "ok", "vllm": "absent"}
     assert doctor() == (0, expected)
+
+
+def test_doctor_passes_where_float32_is_rounded_to_tf32(monkeypatch):
+    monkeypatch.setenv("BEAMKIT_KERNELS", "off")  # so that every product is torch's
+    with Tf32():  # transformers' side is in float64, which this leaves alone
+        result = CliRunner().invoke(app, ["doctor", "--engine", "embedded"])
+    assert result.exit_code == 0
+    assert "products on cpu are rounded to TF32" in result.stdout
+    errors = re.findall(r"off by (\S+),", result.stdout)
+    assert len(errors) == 2
+    assert min(map(float, errors)) > 1e-3
+
+
+def test_doctor_writes_a_report_even_if_it_is_cut_short(tmp_path, monkeypatch):
+    def crashing(device):
+        yield Finding("kernel", "first", f"cannot read {Path.home() / 'x'}", "failed")
+        raise SystemExit(139)
+
+    monkeypatch.setattr("beamkit.diagnostics.doctor._kernels", crashing)
+    result = CliRunner().invoke(app, ["doctor", "--report", str(path := tmp_path / "report.json")])
+    report = {one["name"]: one["detail"] for one in json.loads(path.read_text())}
+    assert result.exit_code == 139
+    assert (report["torch"], report["first"]) == (torch.__version__, "cannot read ~/x")
+    result = CliRunner().invoke(app, ["doctor", "--report", str(tmp_path / "no" / "report.json")])
+    assert result.exit_code == 1
+    assert "Cannot write" in result.stderr
 
 
 def test_doctor_fails_an_engine_that_computes_wrongly(monkeypatch):

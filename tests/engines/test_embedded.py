@@ -11,7 +11,7 @@ import transformers
 
 import beamkit
 from beamkit import BeamParams, Request
-from beamkit.engines.embedded import graphs
+from beamkit.engines.embedded import graphs, lanes
 from beamkit.engines.embedded.batch import RunningBatch
 from beamkit.errors import ModelError, UnsupportedError, UsageError
 from beamkit.models.decoder import Decoder
@@ -149,7 +149,7 @@ def test_a_config_setting_that_is_not_applied_is_announced(tmp_path):
         ({"dtype": "float8"}, UsageError, "dtype must be"),
         ({"memory_budget": "lots"}, UsageError, "512MB"),
         ({"device": "cuda:99"}, UnsupportedError, "cuda:99"),
-        ({"engine": "embedded", "vllm_args": {"seed": 1}}, UsageError, "--engine vllm"),
+        ({"engine": "embedded", "vllm_args": {"seed": 1}}, UsageError, 'engine="vllm"'),
     ],
 )
 def test_bad_engine_options(chat_model, options, kind, message):
@@ -244,6 +244,39 @@ def test_two_lanes_equal_transformers_and_repeat_exactly(
     results = assert_parity(engine, model, cases)
     assert threads == {("beamkit-lane_0", 1), ("beamkit-lane_1", 1), ("MainThread", 2)}
     assert engine.beam_search(*zip(*cases, strict=True)) == results
+
+
+def test_a_shortage_of_memory_that_passes_costs_the_lanes_nothing_for_good(
+    chat_model, two_threads, steps, monkeypatch
+):
+    logits, calls = Decoder.logits, itertools.count()
+
+    def short_once(*arguments):
+        torch.empty(2**60 if next(calls) == 3 else 1, dtype=torch.uint8)
+        return logits(*arguments)
+
+    monkeypatch.setattr(Decoder, "logits", short_once)
+    engine = beamkit.load(chat_model[0], device="cpu", max_rows=12)
+    with pytest.warns(UserWarning, match="Going on with 6 beams"):
+        results = engine.beam_search([[5]] * 48, SHORT)
+    assert_same(results[-1], reference(chat_model[1], [5], SHORT))
+    steps.clear()
+    engine.beam_search([[5]] * 48, SHORT)
+    assert {len(ids) for ids, _ in steps} == {4}
+
+
+def test_the_batch_grows_back_within_the_run(chat_model, steps, monkeypatch):
+    logits, calls = Decoder.logits, itertools.count()
+
+    def short_once(*arguments):
+        torch.empty(2**60 if next(calls) == 0 else 1, dtype=torch.uint8)
+        return logits(*arguments)
+
+    monkeypatch.setattr(Decoder, "logits", short_once)
+    monkeypatch.setattr(lanes, "are_worthwhile", lambda *_: False)
+    with pytest.warns(UserWarning, match="Out of memory"):
+        beamkit.load(chat_model[0], max_rows=12).beam_search([[5]] * 40, SHORT)
+    assert [size for size, _ in itertools.groupby(len(ids) for ids, _ in steps)] == [2, 4]
 
 
 def test_a_lanes_failure_is_raised(chat_model, two_threads, monkeypatch):

@@ -1,5 +1,6 @@
 """The beam step on a toy model, against brute force."""
 
+import math
 import random
 
 import numpy as np
@@ -70,6 +71,18 @@ def test_a_search_is_the_same_alone_and_in_any_batch(seed):
     together = search(toy, specs, starts=[rng.randint(0, 12) for _ in specs])
     for spec, trellis in zip(specs, together, strict=True):
         assert trellis.best() == search(toy, [spec])[0].best()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_that_goes_in_turns_for_lack_of_room_is_the_same(seed):
+    rng, toy = random.Random(seed), Toy(30, seed)
+    specs = [random_spec(rng, toy.vocab) for _ in range(12)]
+    starts = [rng.randint(0, 6) for _ in specs]
+    whole, *split = (
+        [trellis.best() for trellis in search(toy, specs, starts=starts, room=room)]
+        for room in (math.inf, 3e6, 1)
+    )
+    assert split == [whole, whole]
 
 
 @pytest.mark.parametrize("vocab", [1, 5, 64, 65, 1000])

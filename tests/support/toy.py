@@ -1,6 +1,7 @@
 """A toy model that is a table from a token history to logits, and a loop to search it."""
 
 import itertools
+import math
 import zlib
 
 import numpy as np
@@ -37,7 +38,7 @@ class Toy:
         return sorted(found, reverse=True)
 
 
-def search(model, specs, compiler=None, starts=None):
+def search(model, specs, compiler=None, starts=None, room=math.inf):
     """Each spec's Trellis. Spec i joins the batch at step `starts[i]`."""
     pool, running = BeamSearch(torch.device("cpu"), slots=1), {}
     trellises = [Trellis(spec) for spec in specs]
@@ -54,7 +55,7 @@ def search(model, specs, compiler=None, starts=None):
         present = np.array([[k in beams for k in range(widest)] for _, beams in running.values()])
         logits = [model.logits(own) for _, beams in running.values() for own in beams.values()]
         slots = np.array([slot for slot, _ in running.values()])
-        readout = pool.step(slots, present, torch.stack(logits)).read()
+        readout = pool.step(slots, present, torch.stack(logits), room=room).read()
         for row, (index, (slot, beams)) in enumerate(list(running.items())):
             trellises[index].append(record := readout.record(row))
             live = np.flatnonzero(record.alive).tolist()

@@ -1,5 +1,7 @@
 """The MLPerf harness on the vLLM engine."""
 
+import pytest
+
 from beamkit.engines.options import EngineOptions
 from beamkit.models.info import load_info
 from eval.mlperf.loadgen import Plan, make_settings, run_test
@@ -8,6 +10,7 @@ from tests.support import real_vllm
 from tests.support.mlperf import Workload
 
 
+@pytest.mark.v2
 def test_the_server_scenario_logs_transformers_beams_with_prefix_caching_off(tmp_path):
     workload = Workload(tmp_path)
     plan = Plan("Server", len(workload.prompts), target_qps=8, seconds=0)

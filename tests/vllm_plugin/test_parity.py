@@ -12,7 +12,12 @@ V2 = pytest.mark.v2
 
 @pytest.mark.parametrize(
     "family",
-    [pytest.param("llama", marks=V2), pytest.param("bart", marks=V2), "mbart", "gptj"],
+    [
+        pytest.param("llama", marks=V2),
+        pytest.param("bart", marks=V2),
+        "mbart",
+        pytest.param("gptj", marks=V2),
+    ],
 )
 def test_whole_nbest_list_equals_transformers(family, tmp_path):
     model = tiny_model(family, tmp_path, byte_level(bracketed="bart" in family))

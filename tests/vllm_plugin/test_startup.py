@@ -69,6 +69,12 @@ def test_an_argument_that_contradicts_an_option_is_refused(chat_model, options, 
         beamkit.load(chat_model[0], "vllm", vllm_args=argument, **options)
 
 
+@pytest.mark.parametrize("name", ["revision", "tokenizer_revision"])
+def test_a_revision_for_vllm_alone_is_refused(chat_model, name):
+    with pytest.raises(UsageError, match=f"argument {name} would not reach"):
+        beamkit.load(chat_model[0], "vllm", vllm_args={name: "v2"})
+
+
 def test_pool_sizes_can_be_set_and_bound_the_groups_that_run(chat_model):
     sizes = beamkit.vllm_engine_args(state_slots=2, state_width=2, transition_slots=1)
     params = beamkit.BeamParams(beam_width=3, n_best=3, max_tokens=5)

@@ -1,14 +1,16 @@
-"""Which requests enter the batch next, and whether they fit."""
+"""Which requests enter the batch next."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
+from beamkit.engines.embedded.budget import Budget, Demand, Load
 from beamkit.engines.options import format_bytes
 from beamkit.errors import BeamkitError, RowError
 from beamkit.models.info import ModelInfo
-from beamkit.models.kv import with_slack
 from beamkit.models.settings import resolve
+from beamkit.search.memory import history_length, row_cost
 from beamkit.types import Request, Result, SearchSpec
 
 
@@ -22,49 +24,15 @@ class Ticket:
     shared: tuple[int, ...] = ()
     prompt: tuple[int, ...] = ()  # between the shared tokens and the last
 
-    @property
-    def most_cells(self) -> int:
-        return len(self.prompt) + 1 + self.spec.beam_width * (self.spec.max_tokens - 1)
+    @cached_property
+    def demand(self) -> Demand:
+        spec = self.spec
+        cells = len(self.prompt) + 1 + spec.beam_width * (spec.max_tokens - 1)
+        costs = history_length(spec), *row_cost(spec, fuses=False)
+        return Demand(spec.beam_width, cells, len(self.source), *costs)
 
-
-@dataclass(frozen=True)
-class Load:
-    """The worst case of a set of requests. Their rows of cells are all as long as the longest."""
-
-    slots: int = 0
-    rows: int = 0
-    beams: int = 0
-    cells: int = 0
-    source: int = 0
-    shared: frozenset[tuple[int, ...]] = field(default_factory=frozenset)
-
-    def plus(self, ticket: Ticket, slot: int) -> "Load":
-        return Load(
-            max(self.slots, slot + 1),
-            self.rows + ticket.spec.beam_width,
-            max(self.beams, ticket.spec.beam_width),
-            max(self.cells, ticket.most_cells),
-            max(self.source, len(ticket.source)),
-            self.shared | {ticket.shared} if ticket.shared else self.shared,
-        )
-
-
-@dataclass(frozen=True)
-class Budget:
-    bytes: int
-    rows: int
-    cell_bytes: int  # one token's keys and values, in all layers
-    row_bytes: int  # one row of logits, and its working copy
-
-    def needs(self, load: Load) -> int:
-        cells = with_slack(load.cells) + (with_slack(load.source) if load.source else 0)
-        stored = load.slots * cells + sum(map(len, load.shared))
-        return stored * self.cell_bytes + load.rows * self.row_bytes
-
-    def admits(self, load: Load) -> bool:
-        # Attention pads every slot to the widest beam, so that too is kept within bounds.
-        tidy = load.rows <= self.rows and load.slots * load.beams <= 4 * self.rows
-        return (tidy or load.slots == 1) and self.needs(load) <= self.bytes
+    def joining(self, load: Load, slot: int = 0) -> Load:
+        return load.plus(self.demand, self.shared, slot)
 
 
 def ticket_for(info: ModelInfo, request: Request) -> Ticket:
@@ -76,13 +44,32 @@ def ticket_for(info: ModelInfo, request: Request) -> Ticket:
 
 
 def _fitting(ticket: Ticket, budget: Budget) -> Ticket:
-    if (needed := budget.needs(Load().plus(ticket, 0))) > budget.bytes:
+    if (needed := budget.least(ticket.joining(Load()))) > budget.bytes:
         raise RowError(
             f"This row may need {format_bytes(needed)}, and the memory budget is "
             f"{format_bytes(budget.bytes)}. Lower the beam width or max_tokens, or raise "
             "--memory-budget."
         )
     return ticket
+
+
+class RowLimit:
+    """The most rows in a step. It is lowered when memory runs out, and then comes back.
+
+    A shortage may pass, but each try that fails wastes a batch, so the next is put off for longer.
+    """
+
+    def __init__(self, most: int):
+        self.rows = self._most = most
+        self._finished, self._patience = 0, 1
+
+    def lower(self, rows: int) -> None:
+        self.rows, self._finished, self._patience = rows, 0, 2 * self._patience
+
+    def note_finished(self, requests: int) -> None:
+        self._finished += requests
+        if self._finished >= self._patience * self.rows:
+            self.rows, self._finished = min(self._most, 2 * self.rows), 0
 
 
 class Queue:

@@ -1,48 +1,39 @@
-"""The running requests: their KV, their searches, and the step that advances them all."""
+"""The running requests: their KV, their searches, and the step that advances them all.
 
-from collections.abc import Iterable, Mapping, Sequence
+A step's work on the host is on arrays. Only a request that enters or leaves takes Python's time.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
-from types import MappingProxyType
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from beamkit.engines.embedded.admission import Load, Ticket
-from beamkit.engines.embedded.graphs import HostInputs, StepGraphs, uploaded
-from beamkit.engines.embedded.prefill import PrefixCache, SourceReader, read_prompts
-from beamkit.kernels.gathered import gathered_attention
-from beamkit.models.attention import BeamAttention, Segment, StepInputs
+from beamkit.engines.embedded.admission import Ticket
+from beamkit.engines.embedded.budget import Budget, Demand, Load, Tokens
+from beamkit.engines.embedded.graphs import Graphs
+from beamkit.engines.embedded.prefill import attention_for
+from beamkit.engines.embedded.prefixes import PrefixCache
+from beamkit.engines.embedded.storage import Storage
+from beamkit.models.ancestry import Ancestry
+from beamkit.models.attention import TableAttention, padded, tables_for
 from beamkit.models.decoder import Decoder
-from beamkit.models.gathered import GatheredAttention
 from beamkit.models.info import ModelInfo
-from beamkit.models.kv import Ancestry, CellStore, SharedPrefix
+from beamkit.models.rows import Beams, Indices, PassRows, Spans
 from beamkit.search.step import BeamSearch
 from beamkit.search.tables import grown
 from beamkit.search.timing import untimed
 from beamkit.search.transition import Fault, Readout
 from beamkit.search.trellis import Trellis
+from beamkit.search.trellises import Trellises
 
 
 @dataclass
 class Running:
     ticket: Ticket
     trellis: Trellis
-    prefix: SharedPrefix | None = None
-
-
-def _forward(
-    decoder: Decoder,
-    own: CellStore,
-    source: CellStore,
-    inputs: StepInputs[Tensor],
-    prefixes: Mapping[SharedPrefix, Sequence[int]] = MappingProxyType({}),
-) -> Tensor:
-    kind = GatheredAttention if gathered_attention.takes(own.layers[0]) else BeamAttention
-    attention = kind(inputs, own, source, prefixes)
-    return decoder.logits(inputs.rows[0], inputs.rows[1], attention)
 
 
 class RunningBatch:
@@ -55,140 +46,158 @@ class RunningBatch:
         prefixes: PrefixCache,
         device: torch.device,
         dtype: torch.dtype,
+        budget: Budget,
         upcoming: Iterable[Ticket] = (),
     ):
         """`upcoming` is a live view of the requests that are next in line."""
         self._info, self._decoder, self._device, self._timer = info, decoder, device, decoder.timer
-        self._search = BeamSearch(device, timer=decoder.timer)
-        self._sources, self._upcoming = SourceReader(decoder, device), upcoming
-        self._ancestry = Ancestry()
-        self._own = CellStore(decoder, device, dtype)
-        self._source = CellStore(decoder, device, dtype)
-        self._prefixes = prefixes
-        # No method of this object: a cycle would keep the KV alive after the batch is dropped.
-        self._forward = partial(_forward, decoder, self._own, self._source)
-        self._graphs = StepGraphs(self._forward, self._own, self._source, device)
+        self._budget, self._upcoming = budget, upcoming
+        self._storage = Storage(decoder, prefixes, device, dtype)
+        self._forward_graphs, self._choice_graphs = Graphs(device), Graphs(device)
+        self._replays = self._timer is untimed  # a timer cannot see into a graph
+        replayer = self._choice_graphs if self._replays and self._choice_graphs.enabled else None
+        self._search = BeamSearch(device, timer=decoder.timer, replayer=replayer)
+        self._ancestry, self._trellises = Ancestry(), Trellises()
         self.running: dict[int, Running] = {}
-        self._entering: list[int] = []
-        # By slot: what the next step computes.
-        self._parent = np.zeros((0, 1), np.int64)
-        self._token = np.zeros((0, 1), np.int64)
-        self._alive = np.zeros((0, 1), bool)
-        self._position = np.zeros(0, np.int64)
-        self._source_length = np.zeros(0, np.int64)
+        self._entering: dict[int, Ticket] = {}
+        self._sharers: Counter[Tokens] = Counter()
+        self._load: Load | None = None
+        self._room = self._most_rows = 0
+        self._moves = self._storage.moves
+        # By slot. A free one demands nothing.
+        self._demand = np.zeros((len(Demand._fields), 0), np.int64)
+        self._place = np.zeros((4, 0), np.int64)  # position, source length, prefix's first and end
+        self._next = np.zeros((0, 4, 1), np.float32)  # the live rows of its latest record
 
     @property
     def kv_bytes(self) -> int:
-        return self._own.bytes + self._source.bytes
+        return self._storage.stores.text.bytes + self._storage.stores.source.bytes
 
     @property
     def live_beams(self) -> int:
-        return int(self._alive[list(self.running)].sum())
-
-    def load(self) -> Load:
-        load = Load()
-        for slot, running in self.running.items():
-            load = load.plus(running.ticket, slot)
-        return load
+        return int((self._next[list(self.running), 3] > -np.inf).sum())
 
     @property
     def next_slot(self) -> int:
         return self._search.next_slot
 
+    def load(self) -> Load:
+        if self._load is None:
+            most = Demand(*self._demand.max(1, initial=0).tolist())
+            slots, rows = max(self.running, default=-1) + 1, int(self._demand[0].sum())
+            self._load = Load(slots, rows, most, frozenset(self._sharers))
+        return self._load
+
     def add(self, ticket: Ticket) -> None:
         spec = ticket.spec
         slot = self._search.add(spec, self._info.guides.compile(spec) if spec.constraints else None)
-        self.running[slot] = Running(ticket, Trellis(spec))
-        self._entering.append(slot)
-        shape = (slot + 1, spec.beam_width)
-        self._parent, self._token = grown(self._parent, shape, 0), grown(self._token, shape, 0)
-        self._alive = grown(self._alive, shape, False)
-        self._position = grown(self._position, shape[:1], 0)
-        self._source_length = grown(self._source_length, shape[:1], 0)
-        self._parent[slot], self._token[slot] = 0, spec.prompt_ids[-1]
-        self._alive[slot] = np.arange(self._alive.shape[1]) == 0
-        self._position[slot] = len(spec.prompt_ids) - 1
-        self._source_length[slot] = len(ticket.source)
-        self._ancestry.start(slot, len(ticket.shared), len(ticket.prompt))
+        self.running[slot] = running = Running(ticket, Trellis(spec))
+        self._trellises.start(slot, running.trellis)
+        self._entering[slot], self._load = ticket, None
+        if ticket.shared:
+            self._sharers[ticket.shared] += 1
+        if slot >= len(self._next) or spec.beam_width > self._next.shape[2]:
+            slots = 2 * slot + 1 if slot >= len(self._next) else 0
+            self._next = grown(self._next, (slots, 4, spec.beam_width), -np.inf)
+            self._demand = grown(self._demand, (0, slots), 0)
+            self._place = grown(self._place, (0, slots), 0)
+        self._demand[:, slot] = ticket.demand
+        self._place[:, slot] = len(spec.prompt_ids) - 1, len(ticket.source), 0, 0
+        self._next[slot] = -np.inf
+        self._next[slot, :, 0] = 0, spec.prompt_ids[-1], 0, 0
+        self._ancestry.start(slot, len(ticket.prompt))
 
-    def _prefill(self, slots: Sequence[int], span: int) -> None:
-        entering = [(slot, self.running[slot]) for slot in slots]
-        if self._info.is_encoder_decoder:
-            self._source.fit(span, int(self._source_length.max()))
-            sources = [(slot, running.ticket.source) for slot, running in entering]
-            self._sources.read(self._source, sources, (ticket.source for ticket in self._upcoming))
-            return
-        segments = []
-        for slot, running in entering:
-            ticket = running.ticket
-            if ticket.shared:
-                running.prefix = self._prefixes.get(ticket.shared)
-            layers = [layer[:, slot, :, : len(ticket.prompt)] for layer in self._own.layers]
-            segments.append(Segment(ticket.prompt, running.prefix, layers))
-        read_prompts(self._decoder, segments, self._device)
-
-    def _inputs(self, slots: NDArray[np.int64], alive: NDArray[np.bool_]) -> HostInputs:
-        """Give each live beam [R, K] its parent's cells and a new one, and describe the step."""
-        span, beams, ancestry = int(slots[-1]) + 1, alive.shape[1], self._ancestry
-        cell = ancestry.extend(slots, self._parent[slots, :beams], alive, self._position[slots])
-        most = max(running.ticket.most_cells for running in self.running.values())
-        self._own.fit(span, ancestry.cells, most)
-        request, beam = np.nonzero(alive)
-        slot, position, lengths = slots[request], self._position[:span], self._source_length[:span]
-        return StepInputs(
-            np.stack([self._token[slot, beam], position[slot], slot, beam, cell]),
-            ancestry.visible[:span, :beams, : ancestry.cells],
-            position[:, None] - ancestry.position[:span, : ancestry.cells],
-            position,
-            np.arange(lengths.max()) < lengths[:, None],
+    def _make_room(self, load: Load) -> None:
+        """Give back what earlier requests took, if this load's worst case needs it."""
+        budget, storage = self._budget, self._storage
+        spare = budget.bytes - budget.needs(load)
+        self._most_rows = max(self._most_rows, load.rows)
+        excess = storage.excess(load, budget) + budget.replayed(self._most_rows - load.rows)
+        if excess > max(spare, 0):
+            self._forward_graphs.clear()
+            self._choice_graphs.clear()
+            storage.shrink(load)
+            self._most_rows, excess = load.rows, 0
+        self._room = budget.selection(load) + max(
+            0, storage.hold_prefixes(load, spare - excess, budget)
         )
 
-    def _logits(self, inputs: HostInputs) -> Tensor:
-        if self._entering:
-            self._prefill(self._entering, len(inputs.position))
-            self._entering = []
-        prefixes: dict[SharedPrefix, list[int]] = {}
-        for slot, running in self.running.items():
-            if running.prefix:
-                prefixes.setdefault(running.prefix, []).extend(
-                    np.flatnonzero(inputs.rows[2] == slot)
-                )
-        # Who shares which prefix changes too often for a graph, and a timer cannot see into one.
-        if prefixes or self._timer is not untimed:
-            return self._forward(uploaded(inputs, self._device), prefixes)
-        return self._graphs(inputs)
+    def _prefill(self, slots: Indices) -> None:
+        load, storage, entering = self.load(), self._storage, self._entering
+        self._make_room(load)
+        moved = storage.moves[1] != self._moves[1]
+        for slot, running in self.running.items() if load.shared else ():
+            if moved or slot in entering:
+                first = storage.prefix_cell(running.ticket)
+                self._place[2:, slot] = first, first + len(running.ticket.shared)
+        cells = int(self._ancestry.end[slots].max()) + 1
+        storage.stores.text.fit(load.stored_slots, min(cells, load.most.cells), load.most.cells)
+        storage.read(entering, self._upcoming, load, self._budget)
+        self._entering = {}
+
+    def _rows(self, slots: Indices, live: np.ndarray, present: np.ndarray) -> PassRows:
+        """Give each beam that is `present` [R, K] its parent's cells and a new one."""
+        load, beams = self.load(), present.shape[1]
+        at = np.flatnonzero(present)
+        request = at // beams
+        slot, beam = slots[request], at - request * beams
+        parent, token = (live[:, row].ravel()[at].astype(np.int64) for row in range(2))
+        cell, visible = self._ancestry.extend(slot, beam, parent)
+        end, zero = self._ancestry.end[slot], np.zeros_like(slot)
+        self._storage.stores.text.fit(load.stored_slots, int(end.max()), load.most.cells)
+        position, source_length, *prefix = self._place.take(slot, 1)
+        step = Beams(beam, visible, beams, source_length)
+        return PassRows(token, position, cell, Spans(slot, zero, end), Spans(zero, *prefix), step)
+
+    def _logits(self, rows: PassRows) -> Tensor:
+        decoder, stores = self._decoder, self._storage.stores
+        # A graph holds the addresses of the KV storage.
+        if (moves := self._storage.moves) != self._moves:
+            self._moves = moves
+            self._forward_graphs.clear()
+        if not (self._replays and self._forward_graphs.enabled):
+            attention = attention_for(rows, stores)
+            return decoder.logits(attention.token, attention.position, attention)
+        tables, longest = padded(*tables_for(rows, self._device), stores)
+
+        def forward(*uploaded: Tensor) -> Tensor:
+            attention = TableAttention(uploaded, longest, stores)
+            return decoder.hidden(attention.token, attention.position, attention)
+
+        # The head is one launch, and stays outside so that no graph holds logits.
+        return decoder.head(self._forward_graphs(forward, longest, tables)[: len(rows.token)])
 
     @torch.inference_mode()
     def step(self) -> list[Running]:
         """Read the newcomers' prompts, advance every request, and return those that finished."""
-        slots = np.array(sorted(self.running))
-        beams = max(running.ticket.spec.beam_width for running in self.running.values())
-        alive = self._alive[slots, :beams]
+        slots = np.flatnonzero(self._demand[0])
+        # Another run on this engine may have moved the shared prefixes.
+        if self._entering or self._storage.moves[1] != self._moves[1]:
+            with self._timer("model"):
+                self._prefill(slots)
         with self._timer("kv upkeep"):
-            inputs = self._inputs(slots, alive)
+            live = self._next[:, :, : self.load().most.beams].take(slots, 0)
+            present = live[:, 3] > -np.inf
+            rows = self._rows(slots, live, present)
         with self._timer("model"):
-            logits = self._logits(inputs)
+            logits = self._logits(rows)
         with self._timer("selection"):
-            return self._follow(slots, self._search.step(slots, alive, logits).read())
+            transition = self._search.step(slots, present, logits, room=self._room)
+            return self._follow(slots, transition.read())
 
-    def _follow(self, slots: NDArray[np.int64], readout: Readout) -> list[Running]:
-        beams = readout.alive.shape[1]
-        self._parent[slots, :beams], self._token[slots, :beams] = readout.parents, readout.tokens
-        self._alive[slots, :beams] = readout.alive
-        self._position[slots] += 1
-        finished = []
-        for index, at in enumerate(slots.tolist()):
-            record, trellis = readout.record(index), self.running[at].trellis
-            trellis.append(record)
-            if trellis.done:
-                finished.append(self._release(at, record.fault))
-        return finished
+    def _follow(self, slots: Indices, readout: Readout) -> list[Running]:
+        self._next[slots, :, : readout.packed.shape[2]] = readout.packed[:, :4]
+        self._place[0] += 1
+        return list(map(self._release, self._trellises.take_in(slots, readout)))
 
-    def _release(self, slot: int, fault: Fault) -> Running:
+    def _release(self, slot: int) -> Running:
         running = self.running.pop(slot)
         self._search.remove(slot)
-        self._source_length[slot] = 0
-        if fault == Fault.NOT_A_NUMBER:  # it would spread to the slot's next request
-            self._own.wipe(slot)
-            self._source.wipe(slot)
+        self._demand[:, slot], self._load = 0, None
+        if shared := running.ticket.shared:
+            self._sharers[shared] -= 1
+            if not self._sharers[shared]:
+                del self._sharers[shared]
+        if running.trellis.fault == Fault.NOT_A_NUMBER:  # it would reach the slot's next request
+            self._storage.wipe(slot)
         return running

@@ -1,4 +1,4 @@
-"""The device, its default precision, and how much of its memory is free."""
+"""The device, and how much of its memory is free."""
 
 import contextlib
 from pathlib import Path
@@ -8,9 +8,9 @@ import torch
 
 from beamkit.errors import UnsupportedError, first_line
 from beamkit.kernels import gathered
+from beamkit.kernels.attention import beam_attention
 from beamkit.kernels.cells import write_cells
 from beamkit.kernels.top_tokens import top_tokens
-from beamkit.models.info import ModelInfo
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -24,14 +24,6 @@ def pick_device(name: str | None) -> torch.device:
         ) from error
 
 
-def pick_dtype(name: str | None, device: torch.device, info: ModelInfo) -> torch.dtype:
-    """float32 on a CPU, where it is exact and mostly fastest; elsewhere the checkpoint's own."""
-    if name is not None:
-        return torch.float32 if name == "int8" else getattr(torch, name)
-    own = None if device.type == "cpu" else getattr(info.config, "dtype", None)
-    return own if isinstance(own, torch.dtype) else torch.float32
-
-
 def _free_host_memory() -> int:
     free = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError):  # no container, or one without a limit
@@ -41,9 +33,10 @@ def _free_host_memory() -> int:
 
 
 def default_budget(device: torch.device) -> int:
-    """Bytes for KV and logits. The rest is left for activations and for other programs."""
+    """Bytes for all but the weights. The rest is for the allocator's gaps and other programs."""
     backend = getattr(torch, device.type, None)
     if hasattr(backend, "mem_get_info"):
+        backend.empty_cache()  # type: ignore[union-attr]  # loading has left freed blocks behind
         return int(0.7 * backend.mem_get_info(device)[0])  # type: ignore[union-attr]
     return _free_host_memory() // 2
 
@@ -58,6 +51,7 @@ def default_rows(device: torch.device, dtype: str) -> int:
 def prepare_kernels(device: torch.device, dtype: torch.dtype, head_size: int) -> None:
     """Compile those that loading has not used, so that the first step is like any other."""
     top_tokens.runs_on(device)
+    beam_attention.runs_on(device)
     if dtype == torch.float32 and gathered.gathered_attention.runs_on(device):
         write_cells.runs_on(device)
         gathered.gathered_attention(*next(gathered.examples(device, head_size)))

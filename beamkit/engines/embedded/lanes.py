@@ -10,7 +10,8 @@ from queue import SimpleQueue
 
 import torch
 
-from beamkit.engines.embedded.admission import Budget, Load, Ticket
+from beamkit.engines.embedded.admission import Ticket
+from beamkit.engines.embedded.budget import Budget, Load
 from beamkit.models.memory import return_free_memory
 from beamkit.types import Result
 
@@ -18,7 +19,7 @@ LANES = 2
 Lane = Callable[[Sequence[Ticket], threading.Event], Iterator[Result]]
 
 
-def pay(tickets: Sequence[Ticket], budget: Budget) -> bool:
+def are_worthwhile(tickets: Sequence[Ticket], budget: Budget) -> bool:
     """Only if each lane has batches to fill, and no state is shared that a step changes."""
     if torch.get_num_threads() % LANES:
         return False
@@ -27,7 +28,7 @@ def pay(tickets: Sequence[Ticket], budget: Budget) -> bool:
     return not any(
         ticket.shared
         or ticket.spec.constraints
-        or LANES * budget.needs(Load().plus(ticket, 0)) > budget.bytes
+        or LANES * budget.least(ticket.joining(Load())) > budget.bytes
         for ticket in tickets
     )
 

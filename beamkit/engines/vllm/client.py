@@ -8,7 +8,7 @@ from beamkit.engines.vllm import wire
 from beamkit.engines.vllm.inputs import engine_input, sampling_params
 from beamkit.errors import RowError, first_line
 from beamkit.models.info import ModelInfo
-from beamkit.models.settings import Job
+from beamkit.models.settings import ResolvedRequest
 from beamkit.search.trellis import Path
 
 # A longer list of choices goes to the workers once, and not with every request.
@@ -17,7 +17,7 @@ _INLINE_CHOICES = 256
 
 class Submission(NamedTuple):
     id: int
-    job: Job | RowError
+    resolved: ResolvedRequest | RowError
     lora: Any = None
     priority: int = 0
     cache_salt: str | None = None
@@ -38,10 +38,10 @@ class _Catalogues:
             self._llm.collective_rpc("beamkit_hold_choices", args=(name, list(choices)))
         return self._names[choices]
 
-    def keep_only(self, jobs: Iterable[Job]) -> None:
+    def keep_only(self, searches: Iterable[ResolvedRequest]) -> None:
         if not self._names:
             return
-        wanted = {job.spec.constraints.choices for job in jobs}
+        wanted = {resolved.spec.constraints.choices for resolved in searches}
         for choices in [choices for choices in self._names if choices not in wanted]:
             self._llm.collective_rpc("beamkit_hold_choices", args=(self._names.pop(choices), None))
 
@@ -55,41 +55,47 @@ def search(
     """
     engine, catalogues = llm.llm_engine, _Catalogues(llm)
     stream, ended = iter(submissions), False
-    flying: dict[str, tuple[Submission, Job]] = {}
+    flying: dict[str, tuple[Submission, ResolvedRequest]] = {}
     try:
         while True:
             while len(flying) < limit:
                 try:
-                    own = next(stream)
+                    submission = next(stream)
                 except StopIteration:
-                    own, ended = None, True
-                if own is None:
+                    submission, ended = None, True
+                if submission is None:
                     break
-                if isinstance(job := own.job, RowError):
-                    yield own, job
+                if isinstance(resolved := submission.resolved, RowError):
+                    yield submission, resolved
                     continue
                 name = f"beam-{uuid.uuid4().hex}"
-                params = sampling_params(job.spec, catalogues.name(job.spec.constraints.choices))
-                prompt = engine_input(info, job, own.cache_salt)
+                params = sampling_params(
+                    resolved.spec, catalogues.name(resolved.spec.constraints.choices)
+                )
+                prompt = engine_input(info, resolved, submission.cache_salt)
                 try:
                     engine.add_request(
-                        name, prompt, params, lora_request=own.lora, priority=own.priority
+                        name,
+                        prompt,
+                        params,
+                        lora_request=submission.lora,
+                        priority=submission.priority,
                     )
                 except ValueError as error:
-                    yield own, RowError(f"vLLM refused the request: {first_line(error)}")
+                    yield submission, RowError(f"vLLM refused the request: {first_line(error)}")
                 else:
-                    flying[name] = own, job
-            catalogues.keep_only(job for _, job in flying.values())
+                    flying[name] = submission, resolved
+            catalogues.keep_only(resolved for _, resolved in flying.values())
             if ended and not flying:
                 return
             for output in engine.step() if flying else ():
                 if output.finished and output.request_id in flying:
-                    own, _ = flying.pop(output.request_id)
+                    submission, _ = flying.pop(output.request_id)
                     try:
                         answer: list[Path] | RowError = wire.decode_answer(output)
                     except RowError as error:
                         answer = error
-                    yield own, answer
+                    yield submission, answer
     finally:
         if flying:
             engine.abort_request(list(flying))

@@ -4,17 +4,21 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vllm import LLM, ModelRegistry
+import torch
+from vllm import LLM
 from vllm.lora.request import LoRARequest
 from vllm.platforms import current_platform
 
 from beamkit.engines.base import Engine, EngineSetup, hypothesis
 from beamkit.engines.options import EngineOptions
+from beamkit.engines.precision import checkpoint_dtype, name_of, suggest_half_precision
 from beamkit.engines.vllm.client import Submission, search
-from beamkit.engines.vllm.setup import CPU_DEFAULTS, ENCODER_DECODERS, chosen_arguments
+from beamkit.engines.vllm.setup import CPU_DEFAULTS, chosen_arguments
+from beamkit.engines.vllm.support import half_dtype, runs, transformers_too_old
 from beamkit.errors import BeamkitError, ModelError, RowError, UnsupportedError, first_line
+from beamkit.models.families import FAMILIES
 from beamkit.models.info import ModelInfo
-from beamkit.models.settings import Job, resolve
+from beamkit.models.settings import ResolvedRequest, resolve
 from beamkit.models.weights import lora_config
 from beamkit.params import BeamParams
 from beamkit.types import Request, Result, SearchSpec
@@ -22,27 +26,32 @@ from beamkit.types import Request, Result, SearchSpec
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
-def runs(info: ModelInfo) -> bool:
-    known = ENCODER_DECODERS if info.is_encoder_decoder else ModelRegistry.get_supported_archs()
-    return any(name in known for name in info.config.architectures or ())
+def _is_float32(info: ModelInfo) -> bool:
+    """The families that the embedded engine knows are, unless their config says otherwise."""
+    declared = checkpoint_dtype(info) or (torch.float32 if info.family in FAMILIES else None)
+    return declared == torch.float32 and not getattr(info.config, "quantization_config", None)
 
 
 def _llm_arguments(info: ModelInfo, options: EngineOptions) -> dict[str, Any]:
     arguments: dict[str, Any] = {"max_model_len": -1, "skip_tokenizer_init": not info.tokenizer}
+    chosen = chosen_arguments(options)
     if current_platform.is_cpu():
         arguments |= CPU_DEFAULTS
+    elif _is_float32(info) and "dtype" not in chosen:
+        arguments["dtype"] = "float32"  # vLLM would round it to half precision, unasked
+        suggest_half_precision(info, half_dtype(), None)
     if options.lora is not None:
         config = lora_config(options.lora)
         rank = max([config.r, *config.rank_pattern.values()])
         fitting = min((size for size in _LORA_RANKS if size >= rank), default=rank)
         arguments["max_lora_rank"] = fitting
-    return arguments | chosen_arguments(options)
+    return arguments | chosen
 
 
 class VllmEngine(Engine):
     def __init__(self, info: ModelInfo, llm: Any, lora: str | None = None):
         config = llm.llm_engine.vllm_config
-        dtype = str(config.model_config.dtype).removeprefix("torch.")
+        dtype = name_of(config.model_config.dtype)
         super().__init__(
             dataclasses.replace(info, context_cap=config.model_config.max_model_len),
             EngineSetup("vllm", current_platform.device_type, dtype, lora),
@@ -53,11 +62,13 @@ class VllmEngine(Engine):
 
     @classmethod
     def start(cls, info: ModelInfo, options: EngineOptions) -> "VllmEngine":
-        if info.is_encoder_decoder and not runs(info):
+        if info.is_encoder_decoder and not runs(info.config):
             raise UnsupportedError(
                 f"vLLM cannot run {info.name}, of the family {info.family!r}: its only "
                 "encoder-decoder models are BART and mBART. Use --engine embedded."
             )
+        if reason := transformers_too_old(info.config):
+            raise UnsupportedError(reason)
         if info.is_encoder_decoder and options.lora is not None:
             raise UnsupportedError("BART takes no LoRA adapter on vLLM. Use --engine embedded.")
         if options.device not in (None, "auto", current_platform.device_type):
@@ -87,18 +98,23 @@ class VllmEngine(Engine):
 
     def _submission(self, request: Request) -> Submission:
         try:
-            job: Job | RowError = resolve(self.info, request.prompt, request.params)
+            resolved: ResolvedRequest | RowError = resolve(
+                self.info, request.prompt, request.params
+            )
         except BeamkitError as error:
-            job = RowError(str(error))
-        return Submission(request.id, job, self._lora)
+            resolved = RowError(str(error))
+        return Submission(request.id, resolved, self._lora)
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
         submissions = (self._submission(request) if request else None for request in requests)
-        for own, answer in search(self.llm, self.info, submissions, 2 * self._rows):
-            if isinstance(answer, RowError) or isinstance(own.job, RowError):
-                yield Result(own.id, [], str(answer))
+        for submission, answer in search(self.llm, self.info, submissions, 2 * self._rows):
+            if isinstance(answer, RowError) or isinstance(submission.resolved, RowError):
+                yield Result(submission.id, [], str(answer))
             else:
-                yield Result(own.id, [hypothesis(self.info, own.job.spec, path) for path in answer])
+                yield Result(
+                    submission.id,
+                    [hypothesis(self.info, submission.resolved.spec, path) for path in answer],
+                )
 
     def close(self) -> None:
         self.llm.llm_engine.engine_core.shutdown()

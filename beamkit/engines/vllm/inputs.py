@@ -1,4 +1,4 @@
-"""A job as vLLM's engine takes it: a prompt and sampling parameters."""
+"""A request as vLLM's engine takes it: a prompt and sampling parameters."""
 
 import hashlib
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from vllm.sampling_params import RequestOutputKind
 
 from beamkit.engines.vllm import wire
 from beamkit.models.info import ModelInfo
-from beamkit.models.settings import Job
+from beamkit.models.settings import ResolvedRequest
 from beamkit.types import SearchSpec
 
 # vLLM feeds encoders through its multimodal path alone, so a source is an item of this kind.
@@ -38,10 +38,10 @@ def encoder_decoder_input(source: Sequence[int], decoder_prompt: Sequence[int]) 
     }
 
 
-def engine_input(info: ModelInfo, job: Job, cache_salt: str | None = None) -> Any:
+def engine_input(info: ModelInfo, resolved: ResolvedRequest, cache_salt: str | None = None) -> Any:
     if info.is_encoder_decoder:
-        return encoder_decoder_input(job.tokens, job.spec.prompt_ids)
-    return tokens_input(list(job.tokens), cache_salt=cache_salt)
+        return encoder_decoder_input(resolved.tokens, resolved.spec.prompt_ids)
+    return tokens_input(list(resolved.tokens), cache_salt=cache_salt)
 
 
 def sampling_params(spec: SearchSpec, catalogue: str | None = None) -> Any:

@@ -10,6 +10,7 @@ SCHEDULER = "beamkit.vllm_plugin.scheduler.make_scheduler"
 WORKER = "beamkit.vllm_plugin.worker.Worker"
 # Architectures for which the plugin brings a model class.
 ENCODER_DECODERS = ("BartForConditionalGeneration", "MBartForConditionalGeneration")
+_REVISIONS = {"revision", "tokenizer_revision"}
 # Left alone on a CPU, vLLM takes most of the RAM and compiles for minutes.
 CPU_DEFAULTS = {
     "dtype": "float32",
@@ -50,15 +51,21 @@ def engine_args(sizes: PoolSizes = PoolSizes()) -> dict[str, Any]:
 
 def chosen_arguments(options: EngineOptions) -> dict[str, Any]:
     """What the options ask of `vllm.LLM`. Two that disagree are refused: one would be ignored."""
-    own = {name: ("beamkit's plugin", value) for name, value in engine_args().items()} | {
+    if options.revision is None and (names := sorted(_REVISIONS & options.vllm_args.keys())):
+        raise UsageError(
+            f"The vLLM argument {names[0]} would not reach beamkit's tokenizer, defaults and "
+            "record of the run. Pass --revision instead."
+        )
+    fixed = {name: ("beamkit's plugin", value) for name, value in engine_args().items()} | {
         "dtype": ("--dtype", options.dtype),
         "revision": ("--revision", options.revision),
+        "tokenizer_revision": ("--revision", options.revision),
         "max_num_seqs": ("--max-rows", options.max_rows),
         "kv_cache_memory_bytes": ("--memory-budget", options.memory_budget),
         "enable_lora": ("--lora", options.lora and True),
     }
     chosen = dict(options.vllm_args)
-    for name, (origin, value) in own.items():
+    for name, (origin, value) in fixed.items():
         if value is not None and chosen.setdefault(name, value) != value:
             raise UsageError(
                 f"The vLLM argument {name}={chosen[name]!r} contradicts {origin}, which sets it to "

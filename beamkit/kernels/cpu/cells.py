@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from beamkit.kernels.cpu.strips import WIDTH, load, store
-from beamkit.kernels.cpu.team import array, parallel
+from beamkit.kernels.cpu.threads import array, parallel
 
 _ROWS = 32
 

@@ -26,8 +26,8 @@ from beamkit.kernels.cpu.strips import (
     splat,
     store,
 )
-from beamkit.kernels.cpu.team import SCRATCH, array, inlined, on_stack, parallel
-from beamkit.kernels.gathered import Reach
+from beamkit.kernels.cpu.threads import SCRATCH, array, inlined, on_stack, parallel
+from beamkit.kernels.gathered import GroupCells
 
 _BLOCK = SCRATCH // 4
 _LOWEST = -1e30  # stands for -inf where that would be subtracted from itself
@@ -142,15 +142,15 @@ def _compiled(size: int) -> Callable[..., None]:
             for index in range(3, -1, -1):
                 log_mass[four[index], head] = lane(peak, index) + np.log(lane(mass, index))
 
-    reach = array("int64", 2), array("int64", 2), array("int64", 1), array("float32", 2)
-    inputs = array("float32", 3, "A"), array("float32", 5, "A"), *reach
+    read = array("int64", 2), array("int64", 2), array("int64", 1), array("float32", 2)
+    inputs = array("float32", 3, "A"), array("float32", 5, "A"), *read
     return parallel(*inputs, array("float32", 3), array("float32", 2), types.int64, variant=size)(
         heads
     )
 
 
-def launch(q: Tensor, kv: Tensor, reach: Reach, out: Tensor, log_mass: Tensor) -> None:
-    groups, size, team = reach.rows.shape[0], q.shape[2], torch.get_num_threads()
+def launch(q: Tensor, kv: Tensor, read: GroupCells, out: Tensor, log_mass: Tensor) -> None:
+    groups, size, threads = read.rows.shape[0], q.shape[2], torch.get_num_threads()
     assert q.stride(2) == 1 and kv.stride()[3:] == (size, 1)
-    parts = 1 if team == 1 else min(kv.shape[2], -(-4 * team // groups))
-    _compiled(size)(groups * parts, q, kv, *reach, out, log_mass, parts)
+    parts = 1 if threads == 1 else min(kv.shape[2], -(-4 * threads // groups))
+    _compiled(size)(groups * parts, q, kv, *read, out, log_mass, parts)

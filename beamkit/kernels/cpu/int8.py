@@ -23,7 +23,7 @@ from beamkit.kernels.cpu.strips import (
     splat,
     store,
 )
-from beamkit.kernels.cpu.team import array, inlined, parallel
+from beamkit.kernels.cpu.threads import array, inlined, parallel
 from beamkit.kernels.cpu.tiles import extent, panel_loop, plan
 from beamkit.kernels.int8 import SMALLEST_PEAK, ZERO, Int8Weights
 

@@ -6,7 +6,7 @@ from numba import types
 from torch import Tensor
 
 from beamkit.kernels.cpu.strips import fma
-from beamkit.kernels.cpu.team import array, parallel
+from beamkit.kernels.cpu.threads import array, parallel
 from beamkit.kernels.cpu.tiles import extent, panel_loop, plan
 
 _panel = panel_loop(fma)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from beamkit.kernels.cpu.across import total
 from beamkit.kernels.cpu.strips import WIDTH, fma, load, splat, store
-from beamkit.kernels.cpu.team import array, parallel
+from beamkit.kernels.cpu.threads import array, parallel
 
 _ROWS = 32
 

@@ -10,7 +10,7 @@ import torch
 from numba import types
 
 from beamkit.kernels.cpu.strips import LINE, WIDTH, load, prefetch, splat, store
-from beamkit.kernels.cpu.team import inlined
+from beamkit.kernels.cpu.threads import inlined
 
 _DEPTH = 512  # strips of weights at a time, so that two such blocks fit the second-level cache
 _ROWS = 192  # rows at a time, likewise

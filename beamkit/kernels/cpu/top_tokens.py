@@ -8,7 +8,7 @@ from torch import Tensor
 
 from beamkit.kernels.cpu.across import lane, lanes_above, largest, lowest_bit, total
 from beamkit.kernels.cpu.strips import LINE, WIDTH, exp, load, maximum, prefetch, splat
-from beamkit.kernels.cpu.team import array, inlined, parallel
+from beamkit.kernels.cpu.threads import array, inlined, parallel
 from beamkit.kernels.top_tokens import TopTokens
 
 _ROWS = 8

@@ -1,4 +1,4 @@
-"""Ways of choosing the next beams. Each is a function from log-probabilities to an `Outcome`."""
+"""Ways of choosing the next beams. Each is a function from log-probabilities to `NextBeams`."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from functools import partial
 from torch import Tensor
 
 from beamkit.params import DiverseGroups, FanOut, Sampling, Strategy, VariableWidth
-from beamkit.search.frontier import Frontier, Outcome
+from beamkit.search.frontier import Frontier, NextBeams
 from beamkit.search.strategies import allocation, beam, diverse, sampling
 from beamkit.types import SearchSpec
 
-Selector = Callable[[Tensor, Frontier], Outcome]
+Selector = Callable[[Tensor, Frontier], NextBeams]
 
 
 @dataclasses.dataclass(frozen=True)

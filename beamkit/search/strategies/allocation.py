@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from beamkit.search.candidates import best_candidates, best_per_beam, ranked
-from beamkit.search.frontier import Frontier, Outcome, PhraseProgress, settle, split
+from beamkit.search.frontier import Frontier, NextBeams, PhraseProgress, settle, split
 from beamkit.search.strategies.beam import plain
 from beamkit.search.transition import Picks
 
@@ -19,7 +19,7 @@ def _advancing(logprobs: Tensor, frontier: Frontier, phrases: PhraseProgress) ->
     return Picks(*(field.flatten(1) for field in fields)).where(offered.flatten(1) >= 0)
 
 
-def allocate(logprobs: Tensor, frontier: Frontier) -> Outcome:
+def allocate(logprobs: Tensor, frontier: Frontier) -> NextBeams:
     """Candidates are banked by the tokens that they still need, and the banks take turns."""
     phrases, rows, scores = frontier.phrases, frontier.rows, frontier.scores
     if phrases is None:  # every request is still at its forced BOS

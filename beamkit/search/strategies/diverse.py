@@ -7,12 +7,12 @@ from torch import Tensor
 
 from beamkit.params import DiverseGroups
 from beamkit.search.candidates import best_candidates
-from beamkit.search.frontier import Frontier, Outcome, settle, split
+from beamkit.search.frontier import Frontier, NextBeams, settle, split
 from beamkit.search.tables import upload
 from beamkit.search.transition import Picks
 
 
-def diverse_groups(settings: DiverseGroups, logprobs: Tensor, frontier: Frontier) -> Outcome:
+def diverse_groups(settings: DiverseGroups, logprobs: Tensor, frontier: Frontier) -> NextBeams:
     """Each group is a beam search of its own. The penalty steers its choice and is not scored."""
     requests, beams = frontier.rows.shape
     size, device = beams // settings.groups, logprobs.device
@@ -43,8 +43,8 @@ def diverse_groups(settings: DiverseGroups, logprobs: Tensor, frontier: Frontier
         penalty[:, 0].scatter_add_(1, live.token, taken)
         shift = torch.where(first, 0, start)
         live, ended = (part._replace(parent=part.parent + shift) for part in (live, ended))
-        outcomes.append(Outcome(live, ended, finished))
-    return Outcome(
+        outcomes.append(NextBeams(live, ended, finished))
+    return NextBeams(
         Picks.join([outcome.live for outcome in outcomes]),
         Picks.join([outcome.ended for outcome in outcomes]),
         torch.cat([outcome.finished for outcome in outcomes], 1),

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.params import Sampling
-from beamkit.search.frontier import Frontier, Outcome, is_ending
+from beamkit.search.frontier import Frontier, NextBeams, is_ending
 from beamkit.search.tables import upload
 from beamkit.search.transition import Picks
 
@@ -33,7 +33,7 @@ def _truncated(weights: Tensor, settings: Sampling) -> Tensor:
     return torch.where(weights >= floor, weights, 0)
 
 
-def sample(settings: Sampling, logprobs: Tensor, frontier: Frontier) -> Outcome:
+def sample(settings: Sampling, logprobs: Tensor, frontier: Frontier) -> NextBeams:
     """Beam k is sample k from first to last. All start from the one beam of the first step."""
     beams, device = frontier.rows.shape[1], logprobs.device
     first = upload(frontier.step[:, None] == 0, device)
@@ -50,4 +50,4 @@ def sample(settings: Sampling, logprobs: Tensor, frontier: Frontier) -> Outcome:
     logprob = own.gather(-1, token[..., None])[..., 0]
     picks = Picks(parent, token, logprob, frontier.scores.gather(1, parent) + logprob)
     ending = is_ending(picks, frontier)
-    return Outcome(picks.where(~ending), picks.where(ending), frontier.finished)
+    return NextBeams(picks.where(~ending), picks.where(ending), frontier.finished)

@@ -1,11 +1,9 @@
 """BART's layers on vLLM's tensor-parallel projections and paged attention."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 from transformers.activations import ACT2FN
 from vllm.distributed import get_tensor_model_parallel_world_size
 from vllm.model_executor.layers.attention import Attention, CrossAttention
@@ -14,6 +12,8 @@ from vllm.model_executor.layers.linear import (
     MergedColumnParallelLinear,
     RowParallelLinear,
 )
+
+from beamkit.kernels.attention import CellMask, RowGroups, beam_attention
 
 
 def _projection(kind: Any, inputs: int, outputs: Any, config: Any, name: str) -> Any:
@@ -49,16 +49,18 @@ class _Heads(nn.Module):
 
 
 class EncoderAttention(_Heads):
-    """Within each of several sources, laid end to end. It keeps no KV."""
+    """Within each of several sources, laid end to end. It is one launch, and keeps no KV."""
 
     def __init__(self, config: Any, heads: int, prefix: str):
         super().__init__(config, heads, prefix)
         self.qkv_proj = self._fused(3, config, f"{prefix}.qkv_proj")
 
-    def forward(self, x: Tensor, lengths: Sequence[int]) -> Tensor:
-        qkv = self.qkv_proj(x).unflatten(1, (3, 1, self.heads, -1)).permute(1, 2, 3, 0, 4)
-        mixed = [scaled_dot_product_attention(*one) for one in qkv.split(list(lengths), 3)]
-        return self.out_proj(torch.cat(mixed, 2)[0].transpose(0, 1).flatten(1))
+    def forward(self, x: Tensor, by_source: RowGroups) -> Tensor:
+        qkv = self.qkv_proj(x).unflatten(1, (3, self.heads, -1))
+        q, kv = qkv[:, 0] * self.head_size**-0.5, qkv[:, 1:].permute(1, 2, 0, 3)[:, None]
+        mixed = q.new_zeros(q.shape)
+        beam_attention(q, kv, by_source, CellMask(), mixed, None)
+        return self.out_proj(mixed.flatten(1))
 
 
 class DecoderAttention(_Heads):
@@ -67,7 +69,7 @@ class DecoderAttention(_Heads):
         self.qkv_proj = self._fused(3, config, f"{prefix}.qkv_proj")
         self.attn = self._paged(Attention, config, prefix)
 
-    def forward(self, x: Tensor, lengths: None) -> Tensor:
+    def forward(self, x: Tensor, by_source: None) -> Tensor:
         return self.out_proj(self.attn(*self.qkv_proj(x).chunk(3, -1)))
 
 
@@ -92,25 +94,25 @@ class Layer(nn.Module):
 
     def __init__(self, config: Any, side: str, prefix: str):
         super().__init__()
-        own = config.model_config.hf_config
-        heads, inner = getattr(own, f"{side}_attention_heads"), getattr(own, f"{side}_ffn_dim")
-        self.pre_norm, self.decodes = own.model_type == "mbart", side == "decoder"
+        sizes = config.model_config.hf_config
+        heads, inner = getattr(sizes, f"{side}_attention_heads"), getattr(sizes, f"{side}_ffn_dim")
+        self.pre_norm, self.decodes = sizes.model_type == "mbart", side == "decoder"
         attention = DecoderAttention if self.decodes else EncoderAttention
         self.self_attn = attention(config, heads, f"{prefix}.self_attn")
-        self.self_attn_layer_norm = nn.LayerNorm(own.d_model)
+        self.self_attn_layer_norm = nn.LayerNorm(sizes.d_model)
         if self.decodes:
             self.encoder_attn = SourceAttention(config, heads, f"{prefix}.encoder_attn")
-            self.encoder_attn_layer_norm = nn.LayerNorm(own.d_model)
-        self.fc1 = _projection(ColumnParallelLinear, own.d_model, inner, config, f"{prefix}.fc1")
-        self.activation = ACT2FN[own.activation_function]
-        self.fc2 = _projection(RowParallelLinear, inner, own.d_model, config, f"{prefix}.fc2")
-        self.final_layer_norm = nn.LayerNorm(own.d_model)
+            self.encoder_attn_layer_norm = nn.LayerNorm(sizes.d_model)
+        self.fc1 = _projection(ColumnParallelLinear, sizes.d_model, inner, config, f"{prefix}.fc1")
+        self.activation = ACT2FN[sizes.activation_function]
+        self.fc2 = _projection(RowParallelLinear, inner, sizes.d_model, config, f"{prefix}.fc2")
+        self.final_layer_norm = nn.LayerNorm(sizes.d_model)
 
     def _residual(self, x: Tensor, norm: nn.Module, part: Callable[[Tensor], Tensor]) -> Tensor:
         return x + part(norm(x)) if self.pre_norm else norm(x + part(x))
 
-    def forward(self, x: Tensor, lengths: Sequence[int] | None, sources: Tensor | None) -> Tensor:
-        x = self._residual(x, self.self_attn_layer_norm, lambda x: self.self_attn(x, lengths))
+    def forward(self, x: Tensor, by_source: RowGroups | None, sources: Tensor | None) -> Tensor:
+        x = self._residual(x, self.self_attn_layer_norm, lambda x: self.self_attn(x, by_source))
         if self.decodes:
             norm = self.encoder_attn_layer_norm
             x = self._residual(x, norm, lambda x: self.encoder_attn(x, sources))

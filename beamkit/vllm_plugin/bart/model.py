@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from vllm.model_executor.layers.logits_processor import LogitsProcessor
@@ -16,6 +17,10 @@ from vllm.model_executor.models.interfaces import SupportsMultiModal
 from vllm.multimodal import MULTIMODAL_REGISTRY
 
 from beamkit.errors import ModelError
+from beamkit.kernels.attention import RowGroups
+from beamkit.models.attention import row_groups
+from beamkit.models.rows import Spans
+from beamkit.search.tables import upload
 from beamkit.vllm_plugin.bart.layers import Layer
 from beamkit.vllm_plugin.bart.processor import SourceDummies, SourceInfo, SourceProcessor
 
@@ -36,29 +41,31 @@ class Stack(nn.Module):
 
     def __init__(self, config: Any, side: str, prefix: str):
         super().__init__()
-        own = config.model_config.hf_config
-        self.scale = own.d_model**0.5 if own.scale_embedding else 1.0
-        self.embed_tokens = VocabParallelEmbedding(own.vocab_size, own.d_model)
-        places = own.max_position_embeddings + _POSITION_OFFSET
-        self.embed_positions = nn.Embedding(places, own.d_model)
-        self.layernorm_embedding = nn.LayerNorm(own.d_model)
+        sizes = config.model_config.hf_config
+        self.scale = sizes.d_model**0.5 if sizes.scale_embedding else 1.0
+        self.embed_tokens = VocabParallelEmbedding(sizes.vocab_size, sizes.d_model)
+        places = sizes.max_position_embeddings + _POSITION_OFFSET
+        self.embed_positions = nn.Embedding(places, sizes.d_model)
+        self.layernorm_embedding = nn.LayerNorm(sizes.d_model)
         self.layers = nn.ModuleList(
             Layer(config, side, f"{prefix}{side}.layers.{depth}")
-            for depth in range(getattr(own, f"{side}_layers"))
+            for depth in range(getattr(sizes, f"{side}_layers"))
         )
-        self.layer_norm = nn.LayerNorm(own.d_model) if own.model_type == "mbart" else nn.Identity()
+        self.layer_norm = (
+            nn.LayerNorm(sizes.d_model) if sizes.model_type == "mbart" else nn.Identity()
+        )
 
     def forward(
         self,
         tokens: Tensor,
         positions: Tensor,
-        lengths: Sequence[int] | None = None,
+        by_source: RowGroups | None = None,
         sources: Tensor | None = None,
     ) -> Tensor:
         x = self.embed_tokens(tokens) * self.scale
         x = self.layernorm_embedding(x + self.embed_positions(positions + _POSITION_OFFSET))
         for layer in self.layers:
-            x = layer(x, lengths, sources)
+            x = layer(x, by_source, sources)
         return self.layer_norm(x)
 
 
@@ -68,15 +75,15 @@ class Stack(nn.Module):
 class Bart(nn.Module, SupportsMultiModal):
     def __init__(self, *, vllm_config: Any, prefix: str = ""):
         super().__init__()
-        own = self.config = vllm_config.model_config.hf_config
+        sizes = self.config = vllm_config.model_config.hf_config
         # vLLM sizes its cross-attention buffers by Whisper's name for this limit.
-        own.max_source_positions = own.max_position_embeddings
+        sizes.max_source_positions = sizes.max_position_embeddings
         prefix = prefix and f"{prefix}."
         self.encoder = Stack(vllm_config, "encoder", prefix)
         self.decoder = Stack(vllm_config, "decoder", prefix)
-        self.lm_head = ParallelLMHead(own.vocab_size, own.d_model)
-        self.final_logits_bias = nn.Parameter(torch.zeros(1, own.vocab_size), requires_grad=False)
-        self.logits_processor = LogitsProcessor(own.vocab_size)
+        self.lm_head = ParallelLMHead(sizes.vocab_size, sizes.d_model)
+        self.final_logits_bias = nn.Parameter(torch.zeros(1, sizes.vocab_size), requires_grad=False)
+        self.logits_processor = LogitsProcessor(sizes.vocab_size)
 
     @classmethod
     def get_placeholder_str(cls, modality: str, i: int) -> None:
@@ -88,8 +95,13 @@ class Bart(nn.Module, SupportsMultiModal):
     def embed_multimodal(self, source_ids: Tensor | list[Tensor]) -> Sequence[Tensor]:
         lengths = [len(source) for source in source_ids]
         tokens = torch.cat(list(source_ids))
-        positions = torch.cat([torch.arange(length, device=tokens.device) for length in lengths])
-        return self.encoder(tokens, positions, lengths).split(lengths)
+        end, rows = np.cumsum(lengths).repeat(lengths), np.arange(len(tokens))
+        first, device = end - np.repeat(lengths, lengths), tokens.device
+        members, spans = row_groups(Spans(0 * rows, first, end), rows, device)
+        by_source = RowGroups(
+            upload(members, device), upload(spans, device), max(lengths), False, {}
+        )
+        return self.encoder(tokens, upload(rows - first, device), by_source).split(lengths)
 
     def embed_input_ids(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return self.decoder.embed_tokens(input_ids)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from beamkit.engines.vllm.setup import SCHEDULER, WORKER, PoolSizes
+from beamkit.engines.vllm.support import transformers_too_old
 from beamkit.errors import UnsupportedError
 from beamkit.vllm_plugin.compat import version
 
@@ -31,6 +32,7 @@ HOOKS: dict[str, tuple[str, ...]] = {
     "vllm.v1.core.block_pool:BlockPool.get_new_blocks": ("num_blocks",),
     "vllm.v1.core.block_pool:BlockPool.free_blocks": (),
     "vllm.v1.outputs:AsyncModelRunnerOutput.get_output": (),
+    "vllm.config:VllmConfig._set_cudagraph_sizes": (),
     "vllm.v1.worker.worker_base:WorkerBase.compile_or_warm_up_model": (),
     "vllm.v1.worker.worker_base:WorkerBase.execute_model": ("scheduler_output",),
     "vllm.v1.worker.worker_base:WorkerBase.sample_tokens": (),
@@ -102,6 +104,8 @@ def check_engine(config: Any) -> None:
             f"beamkit needs both scheduler_cls={SCHEDULER!r} and worker_cls={WORKER!r}, as "
             "beamkit.vllm_engine_args() gives them."
         )
+    if reason := transformers_too_old(config.model_config.hf_config):
+        raise UnsupportedError(reason)
     for feature, on in _unsupported(config).items():
         if on:
             raise UnsupportedError(f"beamkit's vLLM plugin does not support {feature}.")

@@ -81,7 +81,7 @@ class _Sampler:
         return self._inner(*args, **kwargs)
 
 
-class Runner(ABC):
+class RunnerAdapter(ABC):
     _prepare: str
     _attributes: tuple[str, ...]
 
@@ -121,7 +121,7 @@ class Runner(ABC):
     def tables_changed(self, request_ids: Sequence[str]) -> None: ...
 
 
-class _V2(Runner):
+class _V2(RunnerAdapter):
     _prepare = "prepare_inputs"
     _attributes = (
         "block_tables.block_tables",
@@ -133,7 +133,7 @@ class _V2(Runner):
         return input_batch
 
     def state_rows(self, request_ids: Sequence[str]) -> list[int]:
-        return [self._runner.req_states.req_id_to_index[name] for name in request_ids]
+        return list(map(self._runner.req_states.req_id_to_index.__getitem__, request_ids))
 
     def block_table(self, group: KVGroup) -> Tensor:
         table = self._runner.block_tables.block_tables[group.number]
@@ -146,7 +146,7 @@ class _V2(Runner):
         """The device's table is the only one."""
 
 
-class _V1(Runner):
+class _V1(RunnerAdapter):
     """V1 keeps its inputs on the host, so on a GPU it waits for each transition."""
 
     _prepare = "_prepare_inputs"
@@ -194,7 +194,7 @@ class _V1(Runner):
                 blocks[:] = table[row, : len(blocks)].tolist()
 
 
-def adapt(runner: Any) -> Runner:
+def adapt(runner: Any) -> RunnerAdapter:
     return _V2(runner) if hasattr(runner, "req_states") else _V1(runner)
 
 

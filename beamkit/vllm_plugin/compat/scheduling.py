@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.core.sched.scheduler import Scheduler
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 else:
     _Mixin = object
 
+Value = TypeVar("Value")
 _ATTRIBUTES = (
     "finished_req_ids",
     "hash_block_size",
@@ -107,10 +108,13 @@ class SchedulerHooks(_Mixin):
     def is_running(request: Any) -> bool:
         return bool(request.status == RequestStatus.RUNNING)
 
-    @staticmethod
-    def is_stale(request: Any) -> bool:
-        """Whether the output at hand is of a step from before the request was preempted."""
-        return bool(request.num_stale_output_tokens)
+    def current(self, values: Mapping[str, Value], names: Sequence[str]) -> list[Value | None]:
+        """None for a request that has gone, or whose output at hand is from before a preemption."""
+        requests = self.requests
+        return [
+            values[name] if name in values and not requests[name].num_stale_output_tokens else None
+            for name in names
+        ]
 
     def reserve_tokens(self, count: int) -> None:
         self.max_num_scheduled_tokens = self._token_budget - count
@@ -148,29 +152,36 @@ class SchedulerHooks(_Mixin):
             output.scheduled_new_reqs.append(new)
         _count(output, rows[1:])
 
-    def continue_shadows(
-        self,
-        output: Any,
-        rows: Sequence[str],
-        position: int,
-        fresh: Mapping[int, list[int]],
-        leader: Any,
-    ) -> None:
-        cached, groups = output.scheduled_cached_reqs, range(len(leader.block_ids))
-        generated = position - len(leader.prompt_token_ids)
-        for shadow, row in enumerate(rows[1:]):
-            blocks = tuple(fresh.get(index, [])[shadow : shadow + 1] for index in groups)
-            cached.req_ids.append(row)
-            cached.new_block_ids.append(blocks if any(blocks) else None)
-            cached.num_computed_tokens.append(position)
-            cached.num_output_tokens.append(generated)
-        _count(output, rows[1:])
-
     allocate: Callable[..., Any]
     cacheable_tokens: Callable[..., int]
     on_preempt: Callable[..., bool]
     on_free: Callable[..., None]
     is_done: Callable[..., bool]
+
+
+class ContinuedShadows:
+    """Adds the shadows that the worker already has to a step's schedule."""
+
+    def __init__(self, output: Any):
+        self._output, self._cached = output, output.scheduled_cached_reqs
+        self._before = len(self._cached.req_ids)
+
+    def add(
+        self, rows: list[str], position: int, fresh: Mapping[int, list[int]] | None, leader: Any
+    ) -> None:
+        cached, shadows = self._cached, len(rows) - 1
+        cached.req_ids += rows[1:]
+        cached.num_computed_tokens += [position] * shadows
+        cached.num_output_tokens += [position - len(leader.prompt_token_ids)] * shadows
+        if fresh is None:
+            cached.new_block_ids += [None] * shadows
+            return
+        by_group = [fresh.get(index, []) for index in range(len(leader.block_ids))]
+        for shadow in range(shadows):
+            cached.new_block_ids.append(tuple(ids[shadow : shadow + 1] for ids in by_group))
+
+    def count(self) -> None:
+        _count(self._output, self._cached.req_ids[self._before :])
 
 
 def _count(output: Any, rows: Sequence[str]) -> None:

@@ -1,0 +1,98 @@
+"""Running the encoder, and storing every layer's cross-attention KV."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beamkit.engines.embedded.budget import Budget, Tokens
+from beamkit.kernels.cells import write_cells
+from beamkit.kernels.gate import is_accelerator
+from beamkit.models.decoder import Decoder
+from beamkit.models.encoder import encode
+from beamkit.models.kv import CellStore
+from beamkit.search.tables import upload
+
+Entering = Sequence[tuple[int, Tokens]]  # each source with its slot
+# On an accelerator, about as many tokens as take the time of one more pass's launches.
+_MOST_PADDING = 2048
+
+
+def _shares(entering: Entering, most: int) -> Iterator[Entering]:
+    """Runs of at most `most` tokens, or of one source."""
+    start = tokens = 0
+    for index, (_, source) in enumerate(entering):
+        if index > start and tokens + len(source) > most:
+            yield entering[start:index]
+            start, tokens = index, 0
+        tokens += len(source)
+    yield entering[start:]
+
+
+class SourceReader:
+    """Requests often enter a few at a time, too few tokens for an efficient pass. So the sources
+    next in line are encoded along with them, and their encodings wait here."""
+
+    def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype):
+        self._decoder, self._device, self._dtype = decoder, device, dtype
+        self._encodings: Tensor | None = None  # [tokens, M]
+        self._first_row: dict[Tokens, int] = {}
+
+    def read(
+        self, store: CellStore, entering: Entering, upcoming: Iterable[Tokens], budget: Budget
+    ) -> None:
+        upcoming = iter(upcoming)
+        for share in _shares(entering, budget.pass_tokens):
+            slots, sources = zip(*share, strict=True)
+            if wanted := set(sources) - self._first_row.keys():
+                room = budget.pass_tokens - sum(map(len, [*wanted, *self._first_row]))
+                while (source := next(upcoming, None)) and (room := room - len(source)) >= 0:
+                    wanted.add(source)
+                self._encode(sorted(wanted - self._first_row.keys()), budget)
+            self._store(store, slots, sources)
+            for source in sources:
+                self._first_row.pop(source, None)
+
+    def _rows_of(self, sources: Iterable[Tokens]) -> Tensor:
+        assert self._encodings is not None
+        rows = [np.arange(len(source)) + self._first_row[source] for source in sources]
+        return self._encodings[upload(np.concatenate([np.arange(0), *rows]), self._device)]
+
+    def _batches(self, sources: Sequence[Tokens], budget: Budget) -> Iterator[list[Tokens]]:
+        # Padding would change a source's last bits, and saves nothing on a CPU.
+        most_padding = _MOST_PADDING if is_accelerator(self._device) else 0
+        batch: list[Tokens] = []
+        padding = 0
+        for source in sorted(sources, key=len, reverse=True):
+            padding += len(batch[0]) - len(source) if batch else 0
+            if batch and (
+                padding > most_padding
+                or budget.encoding(len(batch) + 1, len(batch[0])) > budget.pass_bytes
+            ):
+                yield batch
+                batch, padding = [], 0
+            batch.append(source)
+        yield batch
+
+    def _encode(self, sources: Sequence[Tokens], budget: Budget) -> None:
+        assert self._decoder.encoder is not None
+        parts = [] if self._encodings is None else [self._rows_of(self._first_row)]
+        self._encodings, order = None, list(self._first_row)
+        for batch in self._batches(sources, budget):
+            parts.append(encode(self._decoder.encoder, batch, self._device, self._dtype))
+            order += batch
+        self._encodings = torch.cat(parts)
+        starts = np.cumsum([0, *map(len, order)]).tolist()
+        self._first_row = dict(zip(order, starts, strict=False))
+
+    def _store(self, store: CellStore, slots: Sequence[int], sources: Sequence[Tokens]) -> None:
+        decoder, lengths = self._decoder, list(map(len, sources))
+        places = [np.repeat(slots, lengths), np.concatenate(list(map(np.arange, lengths)))]
+        slot, cell = upload(np.stack(places), self._device)
+        encodings = self._rows_of(sources)
+        for block, kv in zip(decoder.blocks, store.layers, strict=True):
+            assert block.cross is not None
+            projected = block.cross.kv(encodings).unflatten(1, (2, decoder.kv_heads, -1))
+            write = write_cells if write_cells.takes(kv) else write_cells.reference
+            write(kv, slot, cell, projected[:, 0], projected[:, 1])

@@ -1,0 +1,80 @@
+"""Starting the embedded engine: its device and precision, and what the user should know of them."""
+
+import copy
+import functools
+import warnings
+
+import torch
+
+from beamkit.engines import parity, precision
+from beamkit.engines.embedded.device import pick_device, prepare_kernels
+from beamkit.engines.embedded.engine import EmbeddedEngine
+from beamkit.engines.options import EngineOptions
+from beamkit.errors import UnsupportedError, first_line
+from beamkit.kernels.gate import why_no_kernels
+from beamkit.models.families import check_supported
+from beamkit.models.info import ModelInfo, generation_settings
+from beamkit.models.int8 import check_available
+from beamkit.models.tiny import tiny_model
+from beamkit.models.weights import approximated, convert, load_decoder
+
+
+def needs_trial(device: torch.device) -> bool:
+    """A CUDA GPU proves each kernel and graph as it uses them. ROCm only calls itself CUDA."""
+    return device.type != "cpu" and (device.type != "cuda" or torch.version.hip is not None)
+
+
+@functools.cache
+def failed_trial(device: torch.device, dtype: torch.dtype, family: str) -> str | None:
+    """How a tiny model of this family goes wrong on the device, if it does."""
+    model = tiny_model(family)
+    info = ModelInfo(
+        "a test model", model.config, generation_settings(model.generation_config), None
+    )
+    try:
+        decoder = convert(copy.deepcopy(model).to(device, dtype))
+        found = parity.compare(EmbeddedEngine(info, decoder, device, dtype, EngineOptions()), model)
+    except Exception as error:  # an operation that the device lacks can raise anything
+        return first_line(error).rstrip(".!")
+    return None if found.passed else str(found)
+
+
+def _working_device(info: ModelInfo, options: EngineOptions) -> torch.device:
+    asked = options.device not in (None, "auto")
+    # The lossy modes are a CPU's, so they choose it.
+    device = pick_device("cpu" if options.lossy and not asked else options.device)
+    if not needs_trial(device):
+        return device
+    # Only float32 shows a wrong choice of beams for what it is.
+    for dtype in dict.fromkeys([torch.float32, precision.pick_dtype(options.dtype, device, info)]):
+        if reason := failed_trial(device, dtype, info.family):
+            name = precision.name_of(dtype)
+            failure = (
+                f"The device {device.type} failed a check against the CPU in {name}: {reason}."
+            )
+            if asked:
+                raise UnsupportedError(f"{failure} Use --device cpu.")
+            warnings.warn(f"{failure} The CPU is used instead.", stacklevel=2)
+            return torch.device("cpu")
+    return device
+
+
+@functools.cache
+def _say_once(note: str) -> None:
+    warnings.warn(note, stacklevel=2)
+
+
+def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
+    check_supported(info)
+    device = _working_device(info, options)
+    dtype = precision.pick_dtype(options.dtype, device, info)
+    if options.lossy:
+        check_available(device)
+    if note := why_no_kernels(device):
+        _say_once(note)
+    decoder = load_decoder(info, device, dtype, options.lora)
+    decoder = approximated(decoder, options.dtype == "int8", options.screen)
+    prepare_kernels(device, dtype, decoder.head_size)
+    if dtype == torch.float32 and precision.has_tensor_cores(device):
+        precision.comment_on_float32(info, device, chosen=options.dtype is not None)
+    return EmbeddedEngine(info, decoder, device, dtype, options)
