@@ -1,0 +1,3 @@
+from tests.support.real_vllm import set_environment
+
+set_environment()
