@@ -65,7 +65,8 @@ def _decode(
     from beamkit.formats.source import arrow_errors
 
     settings.setdefault("quiet", not progress)
-    job = COMMANDS[name].from_keywords(settings, input=data, params=params or BeamParams())
+    base = BeamParams() if params is None else params
+    job = COMMANDS[name].from_keywords(settings, input=data, params=base)
     if job.format is not None and job.output is None:
         raise UsageError("--format has no effect without --output.")
     summary = job.run(keep=True)

@@ -158,7 +158,10 @@ class Constraints(Settings, panel="Constraints"):
         if self.choices is not None:
             object.__setattr__(self, "choices", Choices(self.choices))
         if isinstance(self.json_schema, Mapping):
-            object.__setattr__(self, "json_schema", json.dumps(dict(self.json_schema)))
+            try:
+                object.__setattr__(self, "json_schema", json.dumps(dict(self.json_schema)))
+            except (TypeError, ValueError) as error:
+                raise UsageError(f"json_schema must be JSON: {error}.") from error
         for name in ("regex", "json_schema", "grammar"):
             if not isinstance(getattr(self, name), str | None):
                 raise UsageError(f"{name} must be a string; got {getattr(self, name)!r}.")

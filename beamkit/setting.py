@@ -205,10 +205,15 @@ class Settings:
 
 def _register(setting: Setting) -> None:
     choices = setting.choices or (setting.metavar.split("|") if setting.metavar else ())
-    for flag in setting.flags:
-        KEYWORDS.setdefault(flag, Keyword(setting.name, setting.kind is bool or None, choices))
+    switch = True if setting.kind is bool else None
+    KEYWORDS.setdefault(setting.flags[0], Keyword(setting.name, switch, choices))
     if setting.off_flag:
         KEYWORDS.setdefault(setting.off_flag, Keyword(setting.name, False))
+
+
+def from_words(settings: Mapping[str, Setting], words: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of those that are given, which None is not."""
+    return {name: settings[name].from_words(one) for name, one in words.items() if one is not None}
 
 
 def suggestion(name: str, known: Collection[str]) -> str:

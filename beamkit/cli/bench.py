@@ -4,15 +4,21 @@ import dataclasses
 import itertools
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
-from beamkit.engines.options import DTYPES, format_bytes
+from beamkit.cli.options import with_options
+from beamkit.engines.options import EngineOptions, format_bytes
+from beamkit.setting import from_words
 
 if TYPE_CHECKING:
     from beamkit.diagnostics.bench import Timing
+
+_ENGINE = {
+    name: EngineOptions.declared[name] for name in ("device", "dtype", "screen", "memory_budget")
+}
 
 
 def _sizes(help: str) -> object:
@@ -39,11 +45,8 @@ def bench(
     repeats: Annotated[int, Option(help="Steps to take the median of.", min=1)] = 7,
     no_repeat_ngram_size: Annotated[int | None, Option(help="Block n-grams too.")] = None,
     regex: Annotated[str | None, Option(help="Constrain the text too.")] = None,
-    device: Annotated[str | None, Option(help="Default: the accelerator, if any.")] = None,
-    dtype: Annotated[str | None, Option(help=f"One of {', '.join(DTYPES)}.")] = None,
-    screen: Annotated[int | None, Option(help="As for the decoding commands.")] = None,
-    memory_budget: Annotated[str | None, Option(help="Memory for KV, such as 4GB.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    **words: Any,
 ) -> None:
     """Time one step of an exact batch, part by part, beside the machine's limits."""
     from beamkit.diagnostics.bench import PARTS, Case, measure, tickets
@@ -51,9 +54,7 @@ def bench(
     from beamkit.engines.embedded.engine import EmbeddedEngine
     from beamkit.engines.loader import load
 
-    engine = load(
-        model, "embedded", device=device, dtype=dtype, screen=screen, memory_budget=memory_budget
-    )
+    engine = load(model, "embedded", **from_words(_ENGINE, words))
     assert isinstance(engine, EmbeddedEngine)
     cases = [
         Case(phase, *shape, generated, repeats, no_repeat_ngram_size, regex)
@@ -77,4 +78,4 @@ def bench(
         typer.echo(_line(measure(engine, case)))
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"bench": bench}
+COMMANDS: dict[str, Callable[..., None]] = {"bench": with_options(bench, _ENGINE)}

@@ -10,7 +10,7 @@ from beamkit.job.settings import Job
 from beamkit.scoring.kinds import KINDS
 from beamkit.scoring.settings import SqlScoring, TextScoring
 from beamkit.search_settings import SearchSettings
-from beamkit.setting import Setting, suggestion
+from beamkit.setting import Setting, from_words, suggestion
 from beamkit.tasks import TASKS
 from beamkit.viewer.settings import Showing
 
@@ -30,9 +30,8 @@ class Command(NamedTuple):
         return self.build(values)
 
     def from_words(self, given: Mapping[str, Any]) -> Any:
-        """From a command line or a recipe. None is not given."""
-        own = {name: value for name, value in given.items() if value is not None}
-        return self._built({name: self.settings[name].from_words(own[name]) for name in own})
+        """From a command line or a recipe."""
+        return self._built(from_words(self.settings, given))
 
     def from_keywords(self, given: Mapping[str, Any], **others: Any) -> Any:
         """A keyword is a setting's name, or one of its flags with underscores."""

@@ -76,10 +76,10 @@ def decode(
         reporter.note(f"Resuming: {summary.resumed_rows} of {source.total} rows are done.")
 
     rows = (Pending(row, fields, known.pop(row, {})) for row, fields in ordering.rows())
-    with reporter.progress(source.total, summary.resumed_rows) as advance:
+    with reporter.progress(source.total, summary.resumed_rows) as bar:
         for event in runner.solve(rows):
             if journal:
                 journal.add(event)
             if isinstance(event, Finished):
-                advance()
+                bar.update()
                 yield from ordering.put(*event)

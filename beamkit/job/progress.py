@@ -1,22 +1,12 @@
 """What a job tells its user: notes, a progress bar and a closing summary, all on stderr."""
 
-import contextlib
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    ProgressColumn,
-    Task,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
-from rich.text import Text
+from tqdm import tqdm
 
 from beamkit.formats.results import Outcome
 from beamkit.messages import printable, spelled
@@ -77,25 +67,18 @@ class Summary:
         return {"format_version": STATS_VERSION, **values}
 
 
-class _Rate(ProgressColumn):
-    def render(self, task: Task) -> Text:
-        speed = task.finished_speed or task.speed
-        return Text("" if speed is None else f"{speed:.1f} rows/s")
-
-
 class Reporter:
     """`quiet` leaves only failures, and scores that were asked for."""
 
     def __init__(self, quiet: bool):
         self._quiet = quiet
-        self._console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
     def note(self, message: str) -> None:
         if not self._quiet:
             self.tell(message)
 
     def tell(self, message: str) -> None:
-        self._console.print(printable(spelled(message)))
+        print(printable(spelled(message)), file=sys.stderr)
 
     def started(self, record: Mapping[str, Any], workers: int) -> None:
         self.note(
@@ -103,21 +86,9 @@ class Reporter:
             f"{record['dtype']})" + (f", in {workers} Ray workers" if workers else "")
         )
 
-    @contextlib.contextmanager
-    def progress(self, total: int | None, done: int = 0) -> Iterator[Callable[[], None]]:
-        columns = (BarColumn(), MofNCompleteColumn(), _Rate(), TimeElapsedColumn(), "left")
-        bar = Progress(
-            *columns,
-            TimeRemainingColumn(),
-            console=self._console,
-            disable=self._quiet,
-            redirect_stdout=False,
-            refresh_per_second=2,
-            speed_estimate_period=120,
-        )
-        with bar:
-            task = bar.add_task("rows", total=total, completed=done)
-            yield lambda: bar.advance(task)
+    def progress(self, total: int | None, done: int) -> Any:
+        pause = 0.5 if sys.stderr.isatty() else 60  # seconds; a log needs fewer updates
+        return tqdm(total=total, initial=done, unit=" rows", mininterval=pause, disable=self._quiet)
 
     def close(self, summary: Summary, with_failures: bool) -> None:
         flagged = f", {summary.flagged_rows} flagged" if summary.flagged_rows else ""

@@ -37,7 +37,8 @@ class RayOptions(Settings, panel="Ray"):
 
 
 def _model(given: Any) -> Any:
-    return os.fspath(given) if isinstance(given, os.PathLike) else given
+    """A loaded engine is known by its method, since its class would import torch."""
+    return given if hasattr(given, "beam_search") else os.fspath(given)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,10 +2,12 @@
 
 import dataclasses
 import itertools
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from beamkit.engines.base import Engine
 from beamkit.errors import RowError
@@ -54,36 +56,17 @@ class _Work:
     approximate: bool = False
 
 
-class _Memory:
-    """The results of the searches that were wanted most recently."""
-
-    def __init__(self) -> None:
-        self._results: OrderedDict[Search, Result] = OrderedDict()
-        self._tokens = 0
-
-    @staticmethod
-    def _size(search: Search, result: Result) -> int:
-        overhead = 16  # of the objects around the tokens
-        return len(search.prompt) + sum(len(one.token_ids) + overhead for one in result.hypotheses)
-
-    def get(self, search: Search) -> Result | None:
-        if (result := self._results.get(search)) is not None:
-            self._results.move_to_end(search)
-        return result
-
-    def put(self, search: Search, result: Result) -> None:
-        if result.error is None:
-            self._results[search] = result
-            self._tokens += self._size(search, result)
-        while self._tokens > _REMEMBERED_TOKENS:
-            self._tokens -= self._size(*self._results.popitem(last=False))
+def _size(searched: tuple[Search, Result]) -> int:
+    search, result = searched
+    overhead = 16  # of the objects around the tokens
+    return len(search.prompt) + sum(len(one.token_ids) + overhead for one in result.hypotheses)
 
 
 class _Scheduler:
     def __init__(self, solver: Solver, rows: Iterable[Pending]):
         self._solver, self._rows = solver, iter(rows)
         self._ids = itertools.count()
-        self._memory = _Memory()
+        self._memory: LRUCache[Search, tuple[Search, Result]] = LRUCache(_REMEMBERED_TOKENS, _size)
         self._searches: dict[int, Search] = {}
         self._waiting: dict[Search, list[tuple[_Work, str]]] = {}
         self._repeats = 0  # those that wait for a search that another has asked for
@@ -92,7 +75,8 @@ class _Scheduler:
         self.exhausted = False
 
     def _ask(self, work: _Work, key: str, search: Search) -> None:
-        if result := work.pending.known.get(key) or self._memory.get(search):
+        _, remembered = self._memory.get(search, (search, None))
+        if result := work.pending.known.get(key) or remembered:
             work.results[key] = result
         elif waiting := self._waiting.get(search):
             waiting.append((work, key))
@@ -138,7 +122,8 @@ class _Scheduler:
 
     def receive(self, result: Result) -> None:
         search = self._searches.pop(result.id)
-        self._memory.put(search, result)
+        if result.error is None and _size((search, result)) <= _REMEMBERED_TOKENS:
+            self._memory[search] = search, result
         waiting = self._waiting.pop(search)
         self._repeats -= len(waiting) - 1
         for work, key in waiting:

@@ -104,8 +104,10 @@ def _input_columns(options: Showing, predictions: Predictions) -> list[str]:
         return [text_column(source, options.column, ())]
     if (recorded := predictions.record.get("columns", {}).get("text")) in source.fields:
         return [recorded]
-    earlier = [one for one in result_prefixes(source.columns) if one != prefix]
-    skipped = {one + name for one in (prefix, *earlier) for name in ("nbest", "error", "flags")}
+    # An earlier result's predictions may have been the input, and a later one's cannot.
+    prefixes = list(dict.fromkeys([*result_prefixes(source.columns), prefix]))
+    skipped = {one + name for one in prefixes for name in ("nbest", "error", "flags")}
+    skipped |= {f"{one}prediction" for one in prefixes[prefixes.index(prefix) :]}
     skipped |= {predictions.column, options.reference_column or ""}
     fields = [name for name in source.fields if name not in skipped]
     return with_words(source, fields) or [name for name in fields if source.fields[name]]

@@ -15,6 +15,7 @@ from beamkit.engines.options import EngineOptions
 from beamkit.errors import BeamkitError, UsageError
 from beamkit.formats.output import write_json
 from beamkit.models.info import load_info
+from beamkit.setting import from_words
 from beamkit.types import VERSION
 from eval.mlperf.accuracy import describe, score_log
 from eval.mlperf.loadgen import Plan, Scenario, make_settings, run_test
@@ -57,11 +58,7 @@ def run(
     """Run MLPerf Inference's GPT-J workload under LoadGen."""
     if model is None:
         raise UsageError("Pass --model: the folder of MLCommons' checkpoint, or any other model.")
-    given = {
-        name: EngineOptions.declared[name].from_words(value)
-        for name, value in words.items()
-        if value is not None
-    }
+    given = from_words(EngineOptions.declared, words)
     options, samples = EngineOptions.build(given), read_samples(data)[:limit]
     plan = Plan(scenario, len(samples), user_conf, target_qps, seconds, queries)
     settings = make_settings(plan)

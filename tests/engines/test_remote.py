@@ -198,3 +198,30 @@ def test_the_command_keeps_a_password_out_of_its_output(fake, tmp_path):
     assert fake.url in result.stderr
     assert "hunter2" not in result.output
     assert b"hunter2" not in output.read_bytes()
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize("changed", ["base_url", "served_model"])
+def test_rows_of_another_endpoint_or_model_are_not_mixed_in(fake, tmp_path, changed, loaded):
+    first = {"engine": "remote", "base_url": fake.url, "served_model": "a", "max_rows": 1}
+    second = first | {changed: {"base_url": f"{fake.url}/other", "served_model": "b"}[changed]}
+    job = {"output": tmp_path / "out.jsonl", "stats": tmp_path / "stats.json", "max_tokens": 1}
+
+    def resumed_rows(options):
+        if loaded:
+            with beamkit.load(fake.folder, **options) as engine:
+                beamkit.generate(PROMPTS, model=engine, **job)
+        else:
+            beamkit.generate(PROMPTS, model=fake.folder, **options, **job)
+        return json.loads(job["stats"].read_text())["resumed_rows"]
+
+    def interrupt():
+        fake.faults += [None, None, (401, {}, {})]  # the engine's probe, one row, and a refusal
+        with pytest.raises(beamkit.ModelError):
+            resumed_rows(first)
+
+    interrupt()
+    assert resumed_rows(first | {"concurrency": 2}) == 1
+    interrupt()
+    with pytest.warns(UserWarning, match=f"Starting again.*{changed.replace('_', ' ')}"):
+        assert resumed_rows(second) == 0

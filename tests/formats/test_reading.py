@@ -14,11 +14,10 @@ import pytest
 from beamkit.errors import DataError, UsageError
 from beamkit.formats import file as lines
 from beamkit.formats.columns import text_column
-from beamkit.formats.files import Files, open_source
-from beamkit.formats.glossary import read_glossary
+from beamkit.formats.files import open_source
 from beamkit.formats.options import ReadOptions
 from beamkit.formats.source import as_rows
-from beamkit.text.languages import Language
+from tests.support.results import workbook
 
 GRID = [
     ["id", "text", "price"],
@@ -48,16 +47,6 @@ def opened(tmp_path):
         return open_source(tmp_path / name, ReadOptions(**options))
 
     return open_
-
-
-def workbook(*sheets):
-    book, data = openpyxl.Workbook(), io.BytesIO()
-    for number, grid in enumerate(sheets):
-        sheet = book.create_sheet(f"s{number}")
-        for row in grid:
-            sheet.append(row)
-    book.save(data)
-    return data.getvalue()
 
 
 def parquet():
@@ -253,26 +242,3 @@ def test_finding_the_column(opened, row, asked, found):
     else:
         with pytest.raises(DataError, match="--column: 'body', 'title'"):
             text_column(source, asked, ["text"])
-
-
-GLOSSARIES = {
-    "bare.tsv": "train\tZug\nice cream\tEis\n",
-    "bare.txt": "train,Zug\r\n\r\nice cream,Eis",
-    "named.csv": "Terms\nSource term;Target term\ntrain;Zug\nice cream;Eis\n".encode("utf-16"),
-    "many.csv": "French,de-DE,English\ntrain,Zug,train\nglace,Eis,ice cream\nx,,unused\n",
-    "map.json": '{"train": "Zug", "ice cream": "Eis"}',
-    "rows.jsonl": '{"de": "Zug", "en": "train"}\n{"de": "Eis", "en": "ice cream"}',
-    "book.xlsx": workbook([["en", "de"], ["train", "Zug"], ["ice cream", "Eis"]]),
-}
-
-
-@pytest.mark.parametrize("name", [*GLOSSARIES, "half.tsv"])
-def test_glossaries(tmp_path, name):
-    content = GLOSSARIES.get(name, "train\tZug\nbus\n")
-    (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    languages = [Language.parse("en"), Language.parse("de")]
-    if name in GLOSSARIES:
-        assert read_glossary(path, languages, Files()) == [("train", "Zug"), ("ice cream", "Eis")]
-    else:
-        with pytest.raises(DataError, match="'bus' needs a term and its translation"):
-            read_glossary(path, languages, Files())

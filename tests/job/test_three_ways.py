@@ -26,7 +26,7 @@ COMMON = {"model": "model", "beam_width": 3, "n_best": 2, "ban": ["bus", "door"]
 JOBS = {
     "translate": ("rows.csv", {"from": "en", "to": "de", "glossary": "terms.csv", "max_tokens": 6}),
     # This leaves the longest row no room, so the file has an error in it too.
-    "summarize": ("rows.csv", {"max_tokens": 3, "template": "a " * 2005 + "{text}"}),
+    "summarize": ("rows.csv", {"max_tokens": 3, "template": "a " * 2015 + "{text}"}),
     "generate": ("rows.csv", {"chat": True, "choices": "choices.txt", "limit": 4}),
     "sql": (
         "questions.txt",

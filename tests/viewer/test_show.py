@@ -263,3 +263,26 @@ def test_references_add_scores():
 )
 def test_bad_input_is_explained(show, rows, options, status, message):
     assert message in show(rows, *options.split(), status=status)
+
+
+@pytest.mark.parametrize(
+    ("columns", "shown"),
+    [
+        ({"key": "btn.save", "English": "Save it"}, "Save it"),
+        ({"translation": {"en": "Save it"}, "id": "7"}, "Save it"),
+        ({"source": "web", "English": "Save it"}, "source: web │ English: Save it"),
+        ({"text": "A title", "body": "Save it"}, "text: A title │ body: Save it"),
+    ],
+)
+def test_a_file_with_no_record_shows_whatever_may_have_been_the_input(columns, shown):
+    page = beamkit.show([columns | {"prediction": "Speichern", "error": None}])
+    assert Parsed(page.html).data["rows"][0]["input"] == shown
+
+
+def test_the_record_names_the_input_of_its_own_result_only(chat_model):
+    options = {"model": chat_model[0], "max_tokens": 2}
+    first = beamkit.generate([{"text": "A title", "body": "Save it"}], column="body", **options)
+    second = beamkit.generate(first, column="text", result_prefix="new_", **options)
+    pages = [beamkit.show(first), *(beamkit.show(second, result_prefix=p) for p in ("new_", ""))]
+    inputs = [Parsed(page.html).data["rows"][0]["input"] for page in pages]
+    assert inputs == ["Save it", "A title", "text: A title │ body: Save it"]

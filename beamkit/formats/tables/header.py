@@ -67,30 +67,40 @@ def _evidence(line: Line, below: Sequence[Line]) -> tuple[int, int]:
     return like, unlike
 
 
+def _heads(lines: Sequence[Line]) -> bool:
+    """Whether the first is plainly a header: names, over a column of numbers or keys."""
+    like, unlike = _evidence(lines[0], lines[1:])
+    return lines[0].has_only_names and unlike > like
+
+
+def _is_title(lines: Sequence[Line], width: int) -> bool:
+    """Whether the first of these stands above the table."""
+    line, following, filled = lines[0], lines[1], lines[0].filled
+    is_apart = following.number > line.number + 1
+    if _LABEL.fullmatch(filled[0]) and (width > 1 or filled[0].startswith("#")):
+        return True
+    if width == 1:  # a phrase, an empty line, and then a name
+        is_phrase = " " in filled[0] and " " not in following.filled[0]
+        return is_apart and is_phrase and line.has_only_names and following.has_only_names
+    if len(filled) < len(following.filled) and _heads(lines[1:]):  # such as the names of groups
+        return True
+    # A row that is padded to the table's width is a header whose last columns have no names.
+    is_padded = len(filled) > 1 and len(line.cells) >= width
+    stands_on_data = following.extent >= width and not following.has_only_names
+    return line.extent < width and (is_apart or not (is_padded or stands_on_data))
+
+
 def _below_titles(lines: Sequence[Line]) -> int:
-    """The place of the table's first row. Titles are labels, or are narrower than the table."""
+    """The place of the table's first row."""
     widths = Counter(line.extent for line in lines[len(lines) // 3 :])
     width = max(widths, key=lambda extent: (widths[extent], extent))
-    for at, line in enumerate(lines[: min(_MOST_TITLE_ROWS, len(lines) - 1)]):
-        following, filled = lines[at + 1], line.filled
-        if _LABEL.fullmatch(filled[0]) and (width > 1 or filled[0].startswith("#")):
-            continue
-        is_apart = following.number > line.number + 1
-        if line.extent >= width:
-            # In a table of one column, only an empty line sets a title off.
-            is_title = width == 1 and is_apart and " " in filled[0] and line.has_only_names
-            is_title &= " " not in following.filled[0] and following.has_only_names
-            # Group names stand over a row of names, which has none of their gaps.
-            is_group = len(filled) < width - 1 or not all(map(str.strip, line.cells[1:width]))
-            is_group &= len(following.filled) > len(filled) and following.has_only_names
-            if not (is_title or (is_group and _evidence(following, lines[at + 2 :])[1])):
-                return at
-        elif len(filled) > 1 and len(line.cells) >= width and not is_apart:
-            if not (following.has_only_names and _evidence(following, lines[at + 2 :])[1]):
-                return at  # its last columns have no names
-        elif not following.has_only_names and following.extent >= width and not is_apart:
-            return at
-    return len(lines) - 1 if len(lines) <= _MOST_TITLE_ROWS else 0
+    top = range(min(_MOST_TITLE_ROWS, len(lines) - 1))
+    first = next((at for at in top if not _is_title(lines[at:], width)), len(top))
+    # An export's details may be as wide as the table, if an empty line and a header follow them.
+    gap = next((at + 1 for at in top[first:] if lines[at + 1].number > lines[at].number + 1), 0)
+    if gap and _heads(lines[gap:]) and not _heads(lines[first:gap]):
+        return first if _evidence(lines[first], lines[gap + 1 :])[0] else gap
+    return first
 
 
 def find_header(name: str, unit: str, lines: Sequence[Line]) -> tuple[Line, bool]:

@@ -2,11 +2,9 @@
 
 import dataclasses
 import json
-import sys
 from typing import Any
 
-from rich.console import Console
-from rich.progress import track
+from tqdm import tqdm
 
 from beamkit.errors import DataError
 from beamkit.formats.files import Files
@@ -36,8 +34,7 @@ def score_sql(asked: SqlScoring) -> dict[str, Any]:
             check_output(asked.per_row, [*files.paths, *catalog.paths])
         if catalog.only and catalog.only.executes:
             _ = catalog.only.schema  # one that cannot be reached is tried once, not for each row
-        console, hidden = Console(stderr=True), not sys.stderr.isatty()
-        places = track(range(len(golds)), "", console=console, disable=hidden)
+        places = tqdm(range(len(golds)), unit=" rows", disable=None)  # only on a terminal
         rows = [score_row(at, golds[at], guesses[at], catalog, rule) for at in places]
     if asked.per_row is not None:
         with open_output(asked.per_row) as file:
