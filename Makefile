@@ -6,7 +6,7 @@ OFFICIAL_VLLM := 0.35.0
 export PIP_COMPILE := false
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-core test-engines test-vllm test-vllm-v2
+.PHONY: install demo test lint test-core test-engines test-vllm test-vllm-v2
 
 demo: .venv/.base
 	.venv/bin/beamkit translate recipes/samples/news.en --from en --to de \
@@ -14,7 +14,10 @@ demo: .venv/.base
 		--output out/demo.jsonl
 	@.venv/bin/beamkit show out/demo.jsonl
 
+install: .venv/.base
+
 test:
+	PYTHON=$(PYTHON) tests/support/install_system.sh
 	OMP_NUM_THREADS=1 $(MAKE) --jobs=3 --output-sync=target \
 		lint test-core test-vllm test-vllm-v2 test-engines
 

@@ -23,13 +23,16 @@ _NOT_READ = {
     b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it, or use gzip",
     b"BZh91AY": "packed with bzip2. Unpack it, or use gzip",
 }
-# The options that have a meaning for each kind of input.
-_OPTIONS = {
-    **{name: ("input_format", *format.options) for name, format in FORMATS.items()},
+# The options that have a meaning for each kind of input that is no file.
+_OTHER_KINDS: dict[str, tuple[str, ...]] = {
     "hf:NAME": ("dataset_config", "dataset_split"),
     "dataset": ("dataset_split",),
     "Python data": (),
 }
+
+
+def _options(kind: str) -> tuple[str, ...]:
+    return ("input_format", *FORMATS[kind].options) if kind in FORMATS else _OTHER_KINDS[kind]
 
 
 def _true_format(file: File, may_be_result: bool) -> str:
@@ -62,11 +65,18 @@ class Files:
         self.options, self._several = options, several
         self.paths: list[Path] = []  # of all that have been read
         self._kinds: dict[str, str] = {}
+        self._used = {"limit"}
 
     @property
     def common(self) -> ReadOptions:
-        """The options for a file other than a job's input."""
-        return ReadOptions(encoding=self.options.encoding, sheet=self.options.sheet)
+        """For a job's other files: the encoding, the sheet, and what its input had no use for."""
+        taken = {"input_format", *self._used} - {"encoding", "sheet"}
+        return ReadOptions.build({n: v for n, v in vars(self.options).items() if n not in taken})
+
+    def _opened(self, name: str, kind: str, options: ReadOptions) -> None:
+        self._kinds[name] = kind
+        given = (one for one in _options(kind) if getattr(options, one) is not None)
+        self._used |= {one for one in given if getattr(options, one) == getattr(self.options, one)}
 
     def _file(self, path: Path, options: ReadOptions, code_page: str | None) -> File:
         if str(path) == STDIN and path in self.paths:
@@ -78,7 +88,7 @@ class Files:
         return File(str(path), str(path), format, options, self._several, code_page)
 
     def text(self, path: Path, code_page: str | None = None) -> str:
-        self._kinds[str(path)] = "text"
+        self._opened(str(path), "text", self.common)
         return "\n".join(self._file(path, self.common, code_page).bare_lines())
 
     def open(
@@ -94,11 +104,11 @@ class Files:
         """`data` is a path, or rows in memory that messages call `name`."""
         options = options or self.options
         if not isinstance(data, os.PathLike):
-            self._kinds[name] = "dataset" if is_dataset(data) else "Python data"
+            self._opened(name, "dataset" if is_dataset(data) else "Python data", options)
             return (read_dataset if is_dataset(data) else read_memory)(name, data, options)
         name = str(path := Path(data))
         if name.startswith("hf:") or os.path.isdir(path):  # noqa: PTH112
-            self._kinds[name] = "hf:NAME" if name.startswith("hf:") else "dataset"
+            self._opened(name, "hf:NAME" if name.startswith("hf:") else "dataset", options)
             return read_dataset(name, load_dataset(name, options.dataset_config), options)
         file = self._file(path, options, code_page)
         with contextlib.ExitStack() as stack:
@@ -108,15 +118,16 @@ class Files:
                 file = replace(file, format=_true_format(file, may_be_result))
             if FORMATS[file.format].is_binary and is_gzipped(Path(file.path)):
                 file = _copied(file, stack)
-            self._kinds[name] = file.format
+            self._opened(name, file.format, options)
             return _read_unchanged(file)
 
     def check_options_used(self) -> None:
         """Call it once everything is open."""
-        used = {"limit", *(option for kind in self._kinds.values() for option in _OPTIONS[kind])}
         for name, setting in ReadOptions.declared.items():
-            if getattr(self.options, name) is not None and name not in used:
-                kinds = ", ".join(kind for kind, own in _OPTIONS.items() if name in own)
+            if getattr(self.options, name) is not None and name not in self._used:
+                kinds = ", ".join(
+                    kind for kind in (*FORMATS, *_OTHER_KINDS) if name in _options(kind)
+                )
                 read = ", ".join(f"{file} is read as {kind}" for file, kind in self._kinds.items())
                 raise UsageError(f"{setting.flags[0]} applies only to {kinds} input; {read}.")
 

@@ -38,9 +38,10 @@ class Outcome:
 
 
 def result_prefixes(columns: Sequence[str]) -> list[str]:
-    """One for each result that a table holds."""
-    found = (name.removesuffix("prediction") for name in columns if name.endswith("prediction"))
-    return [prefix for prefix in found if f"{prefix}error" in columns]
+    """One for each result that a table holds. A spreadsheet may have changed the names' case."""
+    names = {name.strip().lower(): name.strip() for name in columns}
+    found = (names[name][: -len("prediction")] for name in names if name.endswith("prediction"))
+    return [prefix for prefix in found if f"{prefix}error".lower() in names]
 
 
 def one_line(text: str) -> str:

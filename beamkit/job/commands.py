@@ -11,7 +11,7 @@ from beamkit.scoring.kinds import KINDS
 from beamkit.scoring.settings import SqlScoring, TextScoring
 from beamkit.search_settings import SearchSettings
 from beamkit.setting import Setting, from_words, suggestion
-from beamkit.tasks import TASKS
+from beamkit.tasks import TASKS, Task
 from beamkit.viewer.settings import Showing
 
 
@@ -68,10 +68,14 @@ def _command(name: str, kind: Any, help: str | None = None, **chosen: Any) -> Co
     return Command(name, help or kind.__doc__, settings | kind.declared, build)
 
 
+def decoding_command(task: type[Task]) -> Command:
+    return _command(task.name, Job, task.__doc__, task=task, params=SearchSettings)
+
+
 COMMANDS = {
     command.name: command
     for command in (
-        *(_command(one.name, Job, one.__doc__, task=one, params=SearchSettings) for one in TASKS),
+        *map(decoding_command, TASKS),
         *(
             _command(f"score {n}", TextScoring, one.__doc__, metrics=one)
             for n, one in KINDS.items()

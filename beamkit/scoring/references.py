@@ -1,5 +1,6 @@
 """Reading references, for every command that takes them."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -57,13 +58,16 @@ def read_references(
         )
     references: list[list[str]] = [[] for _ in range(beside.total or 0)]
     for source in sources or [beside]:
-        check_length(source, beside)
+        surplus = list(itertools.islice(source.rows(), len(references), None))
+        # Empty lines after the last reference are an editor's, and no rows.
+        if not surplus or any(as_text(one).strip() for row in surplus for one in row.values()):
+            check_length(source, beside)
         # A reference need not be text: a list holds several, and a number or an object is JSON.
         candidates = replace(source, fields=dict.fromkeys(source.fields, True))
         usual = [name for name in _USUAL_COLUMNS if find_column(source, name)]
         usual = usual or list(target.column_names if target else ())
         path = text_column(candidates, column, usual, "--reference-column", only_by_name=True)
-        for own, row in zip(references, source.rows(), strict=True):
+        for own, row in zip(references, source.rows(), strict=False):
             value = value_at(row, path)
             values = value if isinstance(value, list) else [value]
             own += [as_text(one) for one in values if one is not None]

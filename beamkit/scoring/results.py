@@ -76,8 +76,8 @@ class Predictions:
 
     @property
     def prefix(self) -> str | None:
-        is_result = self.column.endswith("prediction")
-        return self.column.removesuffix("prediction") if is_result else None
+        is_result = self.column.lower().endswith("prediction")
+        return self.column[: -len("prediction")] if is_result else None
 
     @property
     def record(self) -> dict[str, Any]:
@@ -97,15 +97,15 @@ class Predictions:
         return {} if self.prefix in result_prefixes(self.source.columns)[:-1] else record
 
     def rows(self) -> Iterator[ResultRow]:
-        prefix = self.prefix
+        names = [
+            None if self.prefix is None else find_column(self.source, self.prefix + name)
+            for name in ("nbest", "error", "flags")
+        ]
         for number, row in enumerate(self.source.rows(), 1):
             where = f"{self.source.name}, row {number}"
             if not isinstance(prediction := value_at(row, self.column), str | None):
                 raise DataError(f"{where}: {self.column!r} is not text.")
-            nbest, error, flags = (
-                None if prefix is None else row.get(prefix + name)
-                for name in ("nbest", "error", "flags")
-            )
+            nbest, error, flags = (name and row.get(name) for name in names)
             if isinstance(nbest, list):
                 nbest = [{"text": one} if isinstance(one, str) else one for one in nbest]
             if not (nbest is None or (isinstance(nbest, list) and all(map(_is_hypothesis, nbest)))):
@@ -113,5 +113,5 @@ class Predictions:
             flags = flags.split() if isinstance(flags, str) else flags
             flags = flags if flags and _is_list_of(flags, str) else ()
             # A table of text has no null: there, a row that did not fail has an empty error.
-            error = str(error) if error else None
+            error = str(error) if error and str(error).strip() else None
             yield ResultRow(number, row, None if error else prediction, nbest, error, flags)

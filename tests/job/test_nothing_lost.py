@@ -247,3 +247,9 @@ def test_a_jobs_other_files_take_its_encoding_and_sheet(marian_model):
         job = ("translate", *EN_DE, "--model", marian_model[0], "--format", "jsonl")
         row = json.loads(beamkit(*job, *options.split()).stdout)
         assert "Züge" in row["prediction"] and row["text"] in ("The café train", "The train")
+
+
+def test_an_option_that_the_input_has_no_use_for_goes_to_the_references(marian_model):
+    job = ("translate", "a.txt", *EN_DE, "--model", marian_model[0], "--header-row", 0)
+    assert "BLEU" in beamkit(*job, "--reference", write_lines("ref.csv", ["Weiter"])).stderr
+    assert "--header-row applies only" in beamkit(*job, "--reference", "a.txt", status=2).stderr

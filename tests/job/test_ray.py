@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import beamkit as package
 from beamkit.engines.options import EngineOptions
 from beamkit.errors import UnsupportedError
 from beamkit.formats.results import Outcome
@@ -105,6 +106,11 @@ class TestOnARunningCluster:
         beamkit(*command, "-o", "one.jsonl")
         beamkit(*command, "-o", "two.jsonl", "--workers", 1)
         assert_same_rows(read_jsonl("two.jsonl"), read_jsonl("one.jsonl"))
+
+    def test_python_uses_it_too(self, address, chat_model):
+        options = {"model": chat_model[0], "max_tokens": 4, "chat": True}
+        expected = package.generate(random_rows(6), **options).to_list()
+        assert_same_rows(package.generate(random_rows(6), workers=1, **options).to_list(), expected)
 
     def test_a_workers_failure_to_start_is_the_jobs_error(self, address, chat_model):
         command = ("generate", write_lines("a.txt", ["Go"]), "--model", chat_model[0], "--workers")

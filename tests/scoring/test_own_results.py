@@ -37,6 +37,25 @@ def test_a_result_is_known_by_its_content(score, format):
     assert first(score("exact ref --reference ref --baseline out.txt --json"), "baseline") == 100
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "Text,Prediction,Error,Flags\na,'- one,,\nb,two,Too long.,\n",
+        "text, prediction, error, flags\na, '- one, , \nb, two, Too long., \n",
+        "Results\n\ntext ;prediction ;error ;flags \na;'- one;;\nb;two;Too long.;\n",
+    ],
+)
+def test_a_result_that_a_spreadsheet_saved_again(score, saved):
+    Path("out.csv").write_text(saved)
+    report = score("exact out.csv --reference ref --json", ref=["- one", "two", "", " "])
+    assert (first(report), report["failed_rows"]) == (50, 1)
+
+
+def test_prose_is_not_taken_for_a_results_header(score):
+    lines = ["The prediction, the error, the flags", "b"]
+    assert first(score("exact sys --reference ref --json", sys=lines, ref=lines)) == 100
+
+
 def test_a_moses_list_has_rows_and_an_oracle(score):
     lines = ["0 ||| Hallo", "0 ||| Tag", "1 ||| Erde", "1 ||| Welt", "2 ||| Ende"]
     files = {"out_moses": [f"{line} ||| logprob= -1.9 ||| -0.27" for line in lines]}

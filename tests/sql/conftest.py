@@ -43,8 +43,9 @@ BROKEN = {
 def _binaries():
     on_path = shutil.which("initdb")
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    found = found or list(Path(__file__).parents[2].glob(".venv-postgres/bin/initdb"))
     if not (on_path or found):
-        pytest.fail("These tests need PostgreSQL's initdb, on PATH or in /usr/lib/postgresql.")
+        pytest.fail("These tests need PostgreSQL, which `make test` installs.")
     return Path(on_path or found[-1]).resolve().parent
 
 

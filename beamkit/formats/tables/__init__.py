@@ -27,14 +27,18 @@ class Format(NamedTuple):
         return importlib.import_module(f"{__name__}.{self.module_name}")
 
 
+def _result_header(delimiter: bytes) -> bytes:
+    return rb"(?>.*?prediction%b\S*?error%b)[^ \n]*flags\r?\n" % (delimiter, delimiter)
+
+
 _TEXT = ("encoding",)
 _DELIMITED = (*_TEXT, "delimiter", "quotes", "header_row")
-_RESULT_ROW = rb'\{.*prediction": .*nbest": \['
+_RESULT_ROW = rb'\{(?>.*?prediction": ).*nbest": \['
 
 FORMATS = {
     "text": Format("text", (), _TEXT),
-    "csv": Format("delimited", (".csv",), _DELIMITED, rb".*prediction,.*error,.*flags\r?\n"),
-    "tsv": Format("delimited", (".tsv", ".tab"), _DELIMITED, rb".*prediction\t.*error\t.*flags"),
+    "csv": Format("delimited", (".csv",), _DELIMITED, _result_header(b",")),
+    "tsv": Format("delimited", (".tsv", ".tab"), _DELIMITED, _result_header(b"\t")),
     "json": Format("json", (".json",), (*_TEXT, "json_key"), rb"\[\s+" + _RESULT_ROW),
     "jsonl": Format("json", (".jsonl", ".ndjson"), _TEXT, _RESULT_ROW),
     "xlsx": Format("xlsx", (".xlsx", ".xlsm"), ("header_row", "sheet"), b"PK\x03\x04", True),

@@ -138,7 +138,7 @@ def _tabs_are_quoted(table: _Table) -> bool:
 def _open(file: File) -> _Table:
     """Settles whatever the options leave open."""
     table, options = _Table(file, _USUAL[file.format]), file.options
-    is_result = any(result_prefixes(line.cells) for line in table.sample()[:1])
+    is_result = any(result_prefixes(x.cells) and not _is_padded(x) for x in table.sample()[:1])
     if is_result and (file.shared or (options.delimiter, options.quotes) == (None, None)):
         return table
     table = replace(table, quoted=options.quotes is not False)
@@ -156,8 +156,9 @@ def _open(file: File) -> _Table:
 
 def _generated(header: Sequence[str]) -> set[int]:
     """The places of the cells that a model wrote, in this job or an earlier one."""
-    prefixes = [prefix for prefix in result_prefixes(header) if f"{prefix}flags" in header]
-    return {header.index(prefix + name) for prefix in prefixes for name in ("prediction", "error")}
+    names = [name.strip().lower() for name in header]
+    prefixes = [prefix for prefix in result_prefixes(names) if f"{prefix}flags" in names]
+    return {names.index(prefix + name) for prefix in prefixes for name in ("prediction", "error")}
 
 
 def _unguarded(lines: Iterator[Line]) -> Iterator[Line]:

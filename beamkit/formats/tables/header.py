@@ -11,7 +11,7 @@ from beamkit.messages import warn
 
 USUAL_TEXT_NAMES = ("text", "source", "sentence", "prompt", "question", "article", "document")
 
-_MOST_TITLE_ROWS = 20
+_MOST_TITLE_ROWS, _COLUMNS_COMPARED = 20, 50
 _LABEL = re.compile(r".*:|# .*:.*", re.DOTALL)  # as in "Exported:" or "# Exported: today"
 # The first that matches is a cell's kind. Any other cell might be a column's name.
 _KINDS = {
@@ -20,6 +20,7 @@ _KINDS = {
     "sentence": re.compile(r".*\s.*[^\W\d][.!?…]|.*[。！？!]|(\S+\s+){7}.*|.{100,}", re.DOTALL),
 }
 _YEAR = re.compile(r"(19|20)\d\d")
+_KEYS_NAME = re.compile(r"(.*[\W_])?(id|key|name|no|index)", re.IGNORECASE)
 _STEM = re.compile(r"[^\W\d_]+[\d_-]|(?=.*\w[./@:]+\w)")
 
 
@@ -47,14 +48,14 @@ def _kind(cell: str) -> str:
 
 def _stem(cell: str) -> str | None:
     """What a column's keys share: a start such as `btn_`, or, as "", being a path."""
-    match = None if " " in cell else _STEM.match(cell[:200])
+    match = None if " " in cell or _KEYS_NAME.fullmatch(cell[:200]) else _STEM.match(cell[:200])
     return match and match[0].rstrip("0123456789")
 
 
 def _evidence(line: Line, below: Sequence[Line]) -> tuple[int, int]:
     """The numbers of columns in which `line` is like the data below it, and in which it is not."""
     like = unlike = 0
-    for at, cell in enumerate(map(str.strip, line.cells)):
+    for at, cell in enumerate(map(str.strip, line.cells[:_COLUMNS_COMPARED])):
         column = [text for x in below if at < len(x.cells) and (text := x.cells[at].strip())]
         if not cell or (at and _YEAR.fullmatch(cell)):
             continue
@@ -78,7 +79,7 @@ def _is_title(lines: Sequence[Line], width: int) -> bool:
     line, following, filled = lines[0], lines[1], lines[0].filled
     is_apart = following.number > line.number + 1
     if _LABEL.fullmatch(filled[0]) and (width > 1 or filled[0].startswith("#")):
-        return True
+        return not _heads(lines)
     if width == 1:  # a phrase, an empty line, and then a name
         is_phrase = " " in filled[0] and " " not in following.filled[0]
         return is_apart and is_phrase and line.has_only_names and following.has_only_names
@@ -122,8 +123,11 @@ def find_header(name: str, unit: str, lines: Sequence[Line]) -> tuple[Line, bool
         warn(f"There is no header: {where} reads as data, {cells!r}. {as_header}")
         return first, False
     is_prose = "sentence" in map(_kind, first.filled) or _kind(first.filled[0]) == "number"
-    if max(like, is_prose) >= max(unlike, 1) and set(first.filled).isdisjoint(USUAL_TEXT_NAMES):
+    names_text = not set(first.filled).isdisjoint(USUAL_TEXT_NAMES)
+    if max(like, is_prose) >= max(unlike, 1) and not names_text:
         raise DataError(f"It is not clear what {where} is: {cells!r}. {as_header} {as_data}")
-    if like or not (unlike or set(first.filled) & set(USUAL_TEXT_NAMES)):
+    # Over `btn.save` and `btn.open`, `title` may well be one more key.
+    names_keys = unlike and any(map(_KEYS_NAME.fullmatch, first.filled))
+    if like or not (names_text or names_keys):
         warn(f"The header is taken to be {where}: {cells!r}. {as_data}")
     return first, True
