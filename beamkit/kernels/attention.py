@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from beamkit.kernels.gate import Kernel, float_types
 
@@ -55,8 +56,8 @@ def _cells(groups: RowGroups, block: range) -> Tensor:
     return groups.memo["cells", block]
 
 
-def _bias(groups: RowGroups, mask: CellMask, block: range, like: Tensor) -> Tensor:
-    """[G, 1 or KV heads, B, 1 or sharers, T], to add to the scores."""
+def _bias(groups: RowGroups, mask: CellMask, block: range, like: Tensor, sharers: int) -> Tensor:
+    """[G, 1 or KV heads, B * sharers or 1, T], to add to the scores."""
     key = "bias", block, mask.window, id(mask.distance_bias)
     if key in groups.memo:
         return groups.memo[key]
@@ -73,7 +74,9 @@ def _bias(groups: RowGroups, mask: CellMask, block: range, like: Tensor) -> Tens
         if (table := mask.distance_bias) is not None:
             by_head = table[distance.clamp(0, len(table) - 1)].to(like.dtype)
             added = by_head.unflatten(3, (like.shape[2], -1)).permute(0, 3, 1, 4, 2)
-    groups.memo[key] = torch.where(seen[:, None, :, None], added, _hidden(like))
+    bias = torch.where(seen[:, None, :, None], added, _hidden(like))
+    by_row = bias.shape[2] == rows.shape[1]
+    groups.memo[key] = bias.expand(-1, -1, -1, sharers if by_row else 1, -1).flatten(2, 3)
     return groups.memo[key]
 
 
@@ -85,6 +88,22 @@ def _places(groups: RowGroups, count: int) -> Tensor:
         places[rows] = torch.arange(len(rows), device=rows.device)
         groups.memo["places"] = places[:-1]
     return groups.memo["places"]
+
+
+def _mixture(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """[G, KV heads, Q, D], and the log-sum-exp of the scores [G, KV heads, Q, 1] in float32."""
+    scores = (query @ keys.mT).add_(bias)
+    weights = scores.softmax(-1)
+    return weights @ values, scores.amax(-1, True).float() - weights.amax(-1, True).float().log()
+
+
+def _cpu_mixture(
+    query: Tensor, keys: Tensor, values: Tensor, bias: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The same, by what a CPU's scaled_dot_product_attention calls, and drops the second of."""
+    fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    mixed, log_mass = fused(query, keys, values, attn_mask=bias, scale=1.0)
+    return mixed, log_mass[..., None]
 
 
 def _beam_attention(
@@ -105,29 +124,30 @@ def _beam_attention(
     step = max(64, _MOST_SCORES // (count * members * q.shape[1]))
     if log_mass is None and groups.longest > step:
         log_mass = q.new_full(q.shape[:2], -torch.inf, dtype=torch.float32)
-    query = q[groups.rows].unflatten(2, (kv.shape[2], -1)).transpose(1, 2).flatten(2, 3)
+    query = q.index_select(0, groups.rows.flatten().clamp(min=0))
+    query = query.view(count, members, kv.shape[2], -1, q.shape[2]).transpose(1, 2).flatten(2, 3)
     places = _places(groups, len(q))
     grouped = (places >= 0)[:, None, None]
 
     def by_row(values: Tensor) -> Tensor:
-        values = values.unflatten(2, (members, -1))
-        return values[places // members, :, places % members].flatten(1, 2)
+        values = values.unflatten(2, (members, -1)).transpose(1, 2)
+        return values.reshape(count * members, q.shape[1], -1).index_select(0, places.clamp(min=0))
 
     for start in range(0, groups.longest, step):
         block = range(start, min(start + step, groups.longest))
         if groups.by_slot:
             keys, values = kv[:, :count, :, block.start : block.stop]
         else:
-            stored = kv[:, groups.spans[:, :1], :, _cells(groups, block)]
-            keys, values = stored.permute(2, 0, 3, 1, 4)
-        # With so few query rows, a CPU's BLAS is a third faster this way round.
-        scores = (keys @ query.mT).mT.contiguous() if q.is_cpu else query @ keys.mT
-        scores.unflatten(2, (members, -1)).add_(_bias(groups, mask, block, kv))
-        mixed = by_row(scores.softmax(-1) @ values)
+            heads = groups.spans[:, :1] * kv.shape[2] + torch.arange(kv.shape[2], device=q.device)
+            at = heads[:, :, None] * kv.shape[3] + _cells(groups, block)[:, None]
+            keys, values = (embedding(at, part.flatten(0, 2)) for part in kv)
+        bias = _bias(groups, mask, block, kv, q.shape[1] // kv.shape[2])
+        mixed, mass = (_cpu_mixture if q.is_cpu else _mixture)(query, keys, values, bias)
+        mixed = by_row(mixed)
         if log_mass is None:
             torch.where(grouped, mixed, out, out=out)
             return
-        mass = by_row(scores.float().logsumexp(-1, True))
+        mass = by_row(mass)
         unchanged = ~grouped | (mass < _hidden(kv) / 2)
         total = torch.logaddexp(log_mass[:, :, None], mass.masked_fill(unchanged, -torch.inf))
         joined = torch.lerp(out, mixed, (mass - total).exp().to(out.dtype))

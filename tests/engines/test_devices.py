@@ -9,7 +9,7 @@ import beamkit
 from beamkit.engines import precision
 from beamkit.engines.embedded import startup
 from beamkit.errors import UnsupportedError
-from beamkit.kernels import gate
+from beamkit.kernels import attention, gate
 from beamkit.models.families import FAMILIES
 from beamkit.models.linear import Linear
 from tests.support.parity import assert_parity, random_cases
@@ -33,7 +33,8 @@ def notes_of(*loads):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_sound_device_passes_the_trial_of_every_family(family, monkeypatch):
-    monkeypatch.setenv("BEAMKIT_KERNELS", "off")  # as on a Mac
+    monkeypatch.setenv("BEAMKIT_KERNELS", "off")
+    monkeypatch.setattr(attention, "_cpu_mixture", attention._mixture)  # as on a Mac's GPU
     dtypes = torch.float32, (torch.bfloat16, torch.float16)[len(family) % 2]
     assert [startup.failed_trial(CPU, dtype, family) for dtype in dtypes] == [None, None]
 

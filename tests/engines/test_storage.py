@@ -8,6 +8,7 @@ import pytest
 
 import beamkit
 from beamkit import BeamParams, Request
+from beamkit.kernels import attention
 from beamkit.models.ancestry import Ancestry
 from tests.support.graphs import TapedGraphs
 from tests.support.models import tiny_model
@@ -67,6 +68,17 @@ def test_prefixes_that_come_and_go_in_little_memory(family, tmp_path, with_and_w
     arrivals = [one for request in requests for one in (request, None)]
     assert_as_transformers(list(engine.run(arrivals)), requests, model)
     assert engine.prefixes.computed > 12  # some were dropped, and needed again
+
+
+@pytest.mark.parametrize("mixture", ["_mixture", "_cpu_mixture"])
+@pytest.mark.parametrize("family", ["t5", "qwen2-window"])
+def test_plain_torch_takes_long_runs_of_cells_in_blocks(family, mixture, tmp_path, monkeypatch):
+    monkeypatch.setenv("BEAMKIT_KERNELS", "off")
+    monkeypatch.setattr(attention, "_MOST_SCORES", 1)  # so that a block is 64 cells
+    monkeypatch.setattr(attention, "_cpu_mixture", getattr(attention, mixture))
+    model, requests = tiny_model(family, tmp_path), behind_prefixes(6, 2, seed=5)
+    requests.append(Request(6, [*range(3, 70)] * 3, SHORT, 130))
+    assert_as_transformers(list(beamkit.load(tmp_path).run(requests)), requests, model)
 
 
 def test_where_a_prompt_is_cut_changes_no_bit(tmp_path):

@@ -18,10 +18,17 @@ def compile_instead(function, *args, grid, warmup, **named):
     types = {
         n: "constexpr" if n in constants else mangle_type(values[n]) for n in function.arg_names
     }
+    # As Triton does. It decides how loads are staged, and so the shared memory.
+    aligned = {
+        (p.num,): [["tt.divisibility", 16]]
+        for p in function.params
+        if not (p.is_constexpr or p.do_not_specialize)
+        and (torch.is_tensor(values[p.name]) or values[p.name] % 16 == 0)
+    }
     # bfloat16 has no examples on a CPU, so on one of the two it takes float16's place.
     for capability, half in ((80, "*fp16"), (90, "*bf16")):
         signature = {name: half if kind == "*fp16" else kind for name, kind in types.items()}
-        source = ASTSource(function, signature, constants)
+        source = ASTSource(function, signature, constants, aligned)
         compiled = triton.compile(source, GPUTarget("cuda", capability, 32), options)
         assert compiled.asm["cubin"]
         assert compiled.metadata.shared <= MOST_SHARED_BYTES

@@ -1,5 +1,8 @@
 """One program for each group, KV head and tile of query rows, with a running softmax."""
 
+import functools
+
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -103,6 +106,12 @@ def _beam_attention(
     tl.store(written, mixed.to(query.dtype), mask=saw[:, None] & is_feature)
 
 
+@functools.cache
+def _is_before_ampere(device: torch.device) -> bool:
+    """Triton uses no tensor cores on such a GPU, as a T4 is."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0)
+
+
 def launch(
     q: Tensor,
     kv: Tensor,
@@ -115,10 +124,11 @@ def launch(
     q = q if q.stride()[1:] == (size, 1) else q.contiguous()
     assert kv.stride(4) == 1 and out.is_contiguous()
     sharers, padded = heads // kv.shape[2], max(16, triton.next_power_of_2(size))
-    # Tiles of at most 16 KB, so that any GPU's shared memory holds two stages of them. 16 rows are
-    # the least that tl.dot takes.
-    most = min(64, max(16, 2**14 // (padded * q.element_size())))
-    lines = min(most, max(16, triton.next_power_of_2(members * sharers)))
+    # Tiles of at most 16 KB, so that any GPU's shared memory holds two stages of them. A product
+    # without tensor cores is in registers, which larger tiles would spill. tl.dot takes 16 or more.
+    small = q.dtype == torch.float32 or _is_before_ampere(q.device)
+    cells = min(32 if small else 64, max(16, 2**14 // (padded * q.element_size())))
+    lines = 16 if small else min(cells, max(16, triton.next_power_of_2(members * sharers)))
     optional = mask.visible, mask.position, mask.cell_position, mask.distance_bias
     _beam_attention[(count, kv.shape[2], triton.cdiv(members * sharers, lines))](
         q,
@@ -141,7 +151,7 @@ def launch(
         SIZE=size,
         PADDED=padded,
         LINES=lines,
-        CELLS=most,
+        CELLS=cells,
         BY_BITS=mask.visible is not None,
         BY_POSITION=mask.position is not None,
         BIASED=mask.distance_bias is not None,
