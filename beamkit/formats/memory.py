@@ -21,6 +21,12 @@ def is_dataset(data: Any) -> bool:
     return datasets is not None and isinstance(data, datasets.Dataset | datasets.DatasetDict)
 
 
+def is_table(data: Any) -> bool:
+    """A dataset, a data frame or Arrow's own. One column of a data frame is only a list."""
+    has_columns = hasattr(data, "columns") or hasattr(data, "schema")
+    return is_dataset(data) or (has_columns and hasattr(data, "__arrow_c_stream__"))
+
+
 def load_dataset(name: str, config: str | None) -> Any:
     """A folder that `save_to_disk` wrote, or `hf:NAME`."""
     import datasets
@@ -53,8 +59,7 @@ def read_dataset(name: str, data: Any, options: ReadOptions) -> Source:
 
 
 def read_memory(name: str, data: Any, options: ReadOptions) -> Source:
-    # A dict of columns, a record batch, or a data frame that offers Arrow's stream interface.
-    if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
+    if isinstance(data, Mapping) or is_table(data):
         if isinstance(data, Mapping) and any(isinstance(one, str) for one in data.values()):
             raise UsageError("A dict is a table, with a list for each column. Put a row in a list.")
         with arrow_errors(f"{name} cannot be read as a table"):

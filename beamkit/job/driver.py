@@ -61,7 +61,11 @@ def _read_inputs(job: Job, output: Path | None, may_stream: bool) -> _Inputs:
 
 
 def _for_python(outcome: Outcome) -> Outcome:
-    return replace(outcome, error=outcome.error and with_keywords(outcome.error))
+    nbest = [
+        one | {"message": with_keywords(one["message"])} if one.get("message") else one
+        for one in outcome.nbest
+    ]
+    return replace(outcome, nbest=nbest, error=outcome.error and with_keywords(outcome.error))
 
 
 def run_job(job: Job, start: Starter = start_engine, keep: bool = False) -> Summary:

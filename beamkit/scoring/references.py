@@ -9,7 +9,7 @@ from typing import Any
 from beamkit.errors import DataError, UsageError
 from beamkit.formats.columns import find_column, text_column, value_at
 from beamkit.formats.files import Files
-from beamkit.formats.memory import is_dataset
+from beamkit.formats.memory import is_table
 from beamkit.formats.options import ReadOptions
 from beamkit.formats.results import as_text
 from beamkit.formats.source import Source
@@ -28,8 +28,9 @@ def check_length(source: Source, predictions: Source) -> None:
 
 def _open(given: Any, files: Files, options: ReadOptions, code_page: str | None) -> list[Source]:
     """From a file, a list of files, a table, or each row's one or more references."""
-    is_rows = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
-    if is_list := is_rows and not (is_dataset(given) or hasattr(given, "__arrow_c_stream__")):
+    if is_list := isinstance(given, Iterable) and not (
+        isinstance(given, str | Mapping) or is_table(given)
+    ):
         given = list(given)
     if is_list and not all(isinstance(one, os.PathLike) for one in given):
         given, is_list = [{"reference": one} for one in given], False

@@ -12,7 +12,7 @@ from typing import Any
 from beamkit.errors import DataError, UsageError
 from beamkit.formats.columns import text_column, value_at, with_words
 from beamkit.formats.files import Files
-from beamkit.formats.memory import is_dataset
+from beamkit.formats.memory import is_table
 from beamkit.formats.results import as_text, result_prefixes
 from beamkit.scoring.results import Predictions, own_column
 from beamkit.types import Result
@@ -83,9 +83,7 @@ def _as_row(item: Any) -> Any:
 
 def _open(options: Showing, files: Files) -> Predictions:
     data = options.results
-    if not (
-        isinstance(data, os.PathLike) or is_dataset(data) or hasattr(data, "__arrow_c_stream__")
-    ):
+    if not (isinstance(data, os.PathLike) or is_table(data)):
         is_single = isinstance(data, Mapping) or not isinstance(data, Iterable)
         data = map(_as_row, [data] if is_single else data)
     source = files.open(data, name="Results", may_be_result=True)

@@ -27,6 +27,7 @@ def engine(marian_model):
         {"text": TEXTS},
         pa.table({"text": TEXTS}),
         pa.table({"text": TEXTS}).to_pandas(),
+        pa.table({"text": TEXTS}).to_pandas()["text"],
         datasets.Dataset.from_dict({"text": TEXTS[::-1]}).select([1, 0]),
     ],
     ids=lambda data: type(data).__name__,

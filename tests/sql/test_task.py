@@ -173,6 +173,22 @@ def test_a_random_model_writes_queries_that_run(model, bias, shop, database, tmp
     assert pickle.loads(pickle.dumps(TextToSql(Location(shop)))).db == Location(shop)
 
 
+@pytest.mark.parametrize("kind", ["postgres"])
+def test_a_sweep_keeps_the_password_out_of_all_that_it_writes(model, shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("q.txt").write_text("Who buys?\n")
+    Path("r.toml").write_text(
+        f"command = 'sql'\ninput = 'q.txt'\nmodel = '{model}'\nmax-tokens = 2"
+    )
+    databases = ["--db", shop, "--db", str(SAMPLES / "shop.sqlite")]
+    result = CliRunner().invoke(app, ["run", "r.toml", *databases, "--stats", "out/stats.json"])
+    assert "***" in json.loads(Path("out/r.sweep.json").read_text())["runs"][0]["settings"]["db"]
+    written = [path.name.encode() + path.read_bytes() for path in Path("out").iterdir()]
+    assert "s3cret" in shop and not any(
+        b"s3cret" in one for one in (*written, result.output.encode())
+    )
+
+
 def test_a_missing_database_fails_its_own_rows_only(model, bias, tmp_path):
     (tmp_path / "dbs" / "shop").mkdir(parents=True)
     shutil.copy(SAMPLES / "shop.sqlite", tmp_path / "dbs" / "shop")
