@@ -12,7 +12,6 @@ from beamkit.errors import UsageError
 from beamkit.job.commands import COMMANDS
 from beamkit.messages import warnings_with_keywords
 from beamkit.params import BeamParams
-from beamkit.setting import suggestion
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -43,17 +42,8 @@ def _taking(settings: Mapping[str, Any]) -> Callable[[Function], Function]:
 def load(model: str | os.PathLike[str], engine: str = "auto", **options: Any) -> "Engine":
     """Load a Hugging Face model, by name or from a folder. docs/engines.md has the options."""
     from beamkit.engines import loader
-    from beamkit.job.runner import STARTED_WITH
 
-    for name in options.keys() - EngineOptions.declared:
-        raise UsageError(
-            f"{name} is not an option of load.{suggestion(name, EngineOptions.declared)}"
-        )
-    if not isinstance(model, str | os.PathLike):
-        raise UsageError(f"model must be a name or a folder; got {model!r:.60}.")
-    checked = EngineOptions.build({"engine": engine, **options})
-    STARTED_WITH[loaded := loader.load(model, **vars(checked))] = checked
-    return loaded
+    return loader.load(model, engine, **options)
 
 
 def _decode(

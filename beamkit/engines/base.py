@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self
 
+from beamkit.engines.options import EngineOptions
 from beamkit.errors import UsageError
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve_settings, settings_not_applied
@@ -28,6 +29,8 @@ class EngineSetup:
 
 class Engine(ABC):
     """A loaded model. Make one with `beamkit.load`. It serves one thread at a time."""
+
+    options = EngineOptions()  # as it was started with, for the record of the jobs that it runs
 
     def __init__(self, info: ModelInfo, setup: EngineSetup):
         self.info, self.setup = info, setup

@@ -3,52 +3,30 @@
 import contextlib
 import importlib.util
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from beamkit.engines.base import Engine
-from beamkit.engines.options import EngineOptions, parse_bytes
+from beamkit.engines.options import EngineOptions
 from beamkit.engines.vllm.setup import ENCODER_DECODERS
 from beamkit.errors import UsageError, import_extra
 from beamkit.models.info import ModelInfo, load_info
+from beamkit.setting import suggestion
 
 Starter = Callable[[ModelInfo, EngineOptions], contextlib.AbstractContextManager[Engine]]
 
 
-def load(
-    model: str | os.PathLike[str],
-    engine: str = "auto",
-    *,
-    device: str | torch.device | None = None,
-    dtype: str | torch.dtype | None = None,
-    lora: str | os.PathLike[str] | None = None,
-    revision: str | None = None,
-    memory_budget: int | str | None = None,
-    max_rows: int | None = None,
-    vllm_args: Mapping[str, Any] | None = None,
-    base_url: str | None = None,
-    served_model: str | None = None,
-    concurrency: int | None = None,
-    screen: int | None = None,
-) -> Engine:
-    """Load a Hugging Face model, by name or from a folder. docs/engines.md has the options."""
-    options = EngineOptions(
-        engine=engine,
-        device=None if device is None else str(device),
-        dtype=None if dtype is None else str(dtype).removeprefix("torch."),
-        lora=None if lora is None else os.fspath(lora),
-        revision=revision,
-        memory_budget=None if memory_budget is None else parse_bytes(memory_budget),
-        max_rows=max_rows,
-        vllm_args=vllm_args or {},
-        base_url=base_url,
-        served_model=served_model,
-        concurrency=concurrency,
-        screen=screen,
-    )
-    return start_engine(load_info(os.fspath(model), revision), options)
+def load(model: str | os.PathLike[str], engine: str = "auto", **options: Any) -> Engine:
+    for name in options.keys() - EngineOptions.declared:
+        raise UsageError(
+            f"{name} is not an option of load.{suggestion(name, EngineOptions.declared)}"
+        )
+    if not isinstance(model, str | os.PathLike):
+        raise UsageError(f"model must be a name or a folder; got {model!r:.60}.")
+    checked = EngineOptions.build({"engine": engine, **options})
+    return start_engine(load_info(os.fspath(model), checked.revision), checked)
 
 
 def _vllm_suits(info: ModelInfo, options: EngineOptions) -> bool:
@@ -74,6 +52,12 @@ def engine_name(info: ModelInfo, options: EngineOptions) -> str:
 
 
 def start_engine(info: ModelInfo, options: EngineOptions) -> Engine:
+    engine = _started(info, options)
+    engine.options = options
+    return engine
+
+
+def _started(info: ModelInfo, options: EngineOptions) -> Engine:
     if (name := engine_name(info, options)) == "remote":
         from beamkit.engines.remote.engine import RemoteEngine
 

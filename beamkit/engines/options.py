@@ -47,7 +47,12 @@ class EngineOptions(Settings, panel="Model"):
     revision: Annotated[str | None, Setting("A branch, tag or commit of the model.")] = None
     memory_budget: Annotated[
         int | None,
-        Setting("Memory for KV, such as 4GB.", metavar="SIZE", convert=parse_bytes, recorded=False),
+        Setting(
+            "Memory beside the weights, such as 4GB.",
+            metavar="SIZE",
+            convert=parse_bytes,
+            recorded=False,
+        ),
     ] = None
     max_rows: Annotated[
         int | None, Setting("The most beams in one step.", low=1, recorded=False)

@@ -1,23 +1,18 @@
 """What solves a job's rows: an engine in this process, or workers elsewhere."""
 
 import contextlib
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from beamkit.engines.base import Engine
 from beamkit.engines.loader import Starter
-from beamkit.engines.options import EngineOptions
 from beamkit.errors import UsageError
 from beamkit.job.record import changed, run_record
 from beamkit.job.settings import Job
 from beamkit.job.solving import Event, Pending, solve_rows
 from beamkit.models.info import load_info
 from beamkit.models.settings import resolve_settings
-
-# What `beamkit.load` started each engine with, for the record of the jobs that are given it.
-STARTED_WITH: weakref.WeakKeyDictionary[Engine, EngineOptions] = weakref.WeakKeyDictionary()
 
 
 class Runner(NamedTuple):
@@ -42,7 +37,7 @@ def start_runner(
         if isinstance(engine := job.model, Engine):
             if given := [*changed(job.engine_options), *changed(job.ray)]:
                 raise UsageError(f"{', '.join(given)} cannot be set on an engine that is loaded.")
-            job = replace(job, engine_options=STARTED_WITH.get(engine, EngineOptions()))
+            job = replace(job, engine_options=engine.options)
             yield stack.enter_context(engine_runner(engine, job, columns))
             return
         info = load_info(job.model or job.task.default_model(), job.engine_options.revision)
