@@ -6,7 +6,7 @@ OFFICIAL_VLLM := 0.35.0
 export PIP_COMPILE := false
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint test-core test-engines test-vllm test-vllm-v2
+.PHONY: install demo test lint test-core test-engines test-gpu test-vllm test-vllm-v2
 
 demo: .venv/.base
 	.venv/bin/beamkit translate recipes/samples/news.en --from en --to de \
@@ -19,7 +19,7 @@ install: .venv/.base
 test:
 	PYTHON=$(PYTHON) tests/support/install_system.sh
 	OMP_NUM_THREADS=1 $(MAKE) --jobs=3 --output-sync=target \
-		lint test-core test-vllm test-vllm-v2 test-engines
+		test-vllm-v2 test-core test-vllm test-gpu test-engines lint
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
@@ -31,13 +31,17 @@ test-core: .venv/.dev
 	.venv/bin/python -m pytest -q --ignore tests/engines --ignore tests/kernels
 
 # Apart, so that the run does not end with one long job on one core.
-test-engines: .venv/.dev
+test-engines: .venv/.dev .venv/oldest/.ready
 	.venv/bin/python -m pytest -q tests/engines tests/kernels
+	PYTHONPATH=$(CURDIR)/.venv/oldest .venv/bin/python -m pytest -q tests/engines -k every_family
 
-# The CPU build, with Model Runner V1; and the kernels, for which this environment has Triton.
+# The CPU build, with Model Runner V1.
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/python -m pytest -q tests/vllm_plugin
-	TRITON_INTERPRET=1 .venv-vllm/bin/python -m pytest -q tests/kernels/test_triton.py
+
+# The GPU's code without a GPU. This environment has Triton.
+test-gpu: .venv-vllm/.ready
+	TRITON_INTERPRET=1 .venv-vllm/bin/python -m pytest -q tests/kernels/test_triton.py tests/gpu
 
 # The official wheel, with V2 and async scheduling.
 test-vllm-v2: .venv-vllm/official/$(OFFICIAL_VLLM)
@@ -53,6 +57,12 @@ test-vllm-v2: .venv-vllm/official/$(OFFICIAL_VLLM)
 
 .venv/.dev: .venv/.base
 	.venv/bin/pip install -q -e '.[dev]'
+	touch $@
+
+# The oldest transformers that pyproject.toml allows, to put before the environment's own.
+.venv/oldest/.ready: .venv/.dev
+	.venv/bin/pip install -q --upgrade --no-deps --target $(@D) 'huggingface-hub<2' \
+		transformers==$$(sed -n 's/^    "transformers>=\(.*\)",/\1/p' pyproject.toml)
 	touch $@
 
 .venv-vllm/.ready: pyproject.toml tests/support/install_vllm.py

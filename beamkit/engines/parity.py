@@ -86,6 +86,10 @@ def _logprobs(model: Any, prompt: list[int], tokens: list[int]) -> torch.Tensor:
 @torch.no_grad()
 def compare(engine: Engine, model: Any) -> Parity:
     exact, requests = copy.deepcopy(model).double(), _requests(model.config.vocab_size)
+    # In older releases of transformers, UMT5's other attention lets a token see later ones.
+    for module in exact.modules():
+        if hasattr(module, "config"):
+            module.config._attn_implementation = "eager"
     equal, shortfall, errors = 0, 0.0, []
     for result in list(engine.run(requests)):
         if result.error is not None:
