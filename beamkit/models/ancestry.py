@@ -14,6 +14,7 @@ from beamkit.search.tables import grown
 _WORD = 64
 # [256, 8]: the places of a byte's 0 bits, lowest first.
 _ZERO_BITS = np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1, axis=1, kind="stable")
+_BIT = (1 << np.arange(8)).astype(np.uint8)
 
 
 def _bytes_for(cells: int) -> int:
@@ -63,17 +64,18 @@ class Ancestry:
         taken = np.bitwise_or.reduceat(visible.view(np.uint64), opens).view(np.uint8).ravel()
 
         # With the free cells of all requests numbered in one row, each beam looks up its number.
-        free = np.bitwise_count(~taken)
-        through = free.cumsum(dtype=np.int64)
+        free = np.bitwise_count(~taken).astype(np.int64)
+        through = free.cumsum()
         rows = np.arange(len(slot))
         number = (through[::size] - free[::size] - opens).repeat(counts) + rows
         byte = through.searchsorted(number, "right")
         bit = _ZERO_BITS.take(
             8 * taken[byte].astype(np.int64) + number - through[byte] + free[byte]
         )
-        byte %= size
-        visible.ravel()[rows * size + byte] |= (1 << bit).astype(np.uint8)
-        table.view(np.uint64)[slot * beams + beam, : size // 8] = visible.view(np.uint64)
+        byte -= (np.arange(len(opens)) * size).repeat(counts)
+        visible.ravel()[rows * size + byte] |= _BIT.take(bit)
+        whole_row = f"V{size}"  # as one item, which NumPy moves much faster
+        table[:, :size].view(whole_row)[:, 0][slot * beams + beam] = visible.view(whole_row)[:, 0]
         cell = byte * 8 + bit
         self.end[requests] = np.maximum(self.end[requests], cell[edges[1:] - 1] + 1)
         return cell, visible

@@ -16,7 +16,7 @@ from beamkit.kernels.attention import NO_WINDOW, CellMask, RowGroups, beam_atten
 from beamkit.kernels.cells import write_cells
 from beamkit.models.decoder import SelfAttention
 from beamkit.models.kv import Stores
-from beamkit.models.rows import Beams, Indices, PassRows, Spans, count_runs, grouped, sharing_order
+from beamkit.models.rows import Beams, Indices, PassRows, Spans, grouped, sharing_order
 from beamkit.search.tables import grown, row_bucket
 
 Array = TypeVar("Array")
@@ -50,9 +50,8 @@ def row_groups(spans: Spans, rows: Indices, device: torch.device) -> tuple[Indic
     """The rows and spans of `RowGroups`, for those `rows` of `spans`."""
     if not len(rows):
         return np.zeros((0, 1), np.int64), np.zeros((0, 3), np.int64)
-    # The reference copies each group's cells, so it gets few groups, of about equal size.
-    even = row_bucket(-(-len(rows) // count_runs(spans, rows)))
-    members = grouped(spans, rows, _KERNEL_GROUP if beam_attention.runs_on(device) else even)
+    # The reference copies each group's cells, so it gets few groups.
+    members = grouped(spans, rows, _KERNEL_GROUP if beam_attention.runs_on(device) else None)
     last = members.max(1)
     first = spans.first[last]
     return members, np.stack([spans.slot[last], first, spans.end[last] - first], 1)
@@ -69,7 +68,7 @@ def _slot_groups(text: Spans, beams: Beams) -> tuple[Indices, Indices, Indices]:
 
 
 def tables_for(rows: PassRows, device: torch.device) -> tuple[HostTables, Longest]:
-    tokens = np.stack([rows.token, rows.position, rows.text.slot, rows.cell])
+    tokens = np.array([rows.token, rows.position, rows.text.slot, rows.cell])
     prefixes = row_groups(rows.prefix, sharing_order(rows.prefix), device)
     tables: HostTables
     if rows.beams is None:

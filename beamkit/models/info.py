@@ -43,7 +43,7 @@ class ModelInfo:
     def family(self) -> str:
         return str(self.config.model_type)
 
-    @property
+    @cached_property
     def is_encoder_decoder(self) -> bool:
         return bool(getattr(self.config, "is_encoder_decoder", False))
 
@@ -51,17 +51,17 @@ class ModelInfo:
     def _text_config(self) -> Any:
         return self.config if self.is_encoder_decoder else self.config.get_text_config()
 
-    @property
+    @cached_property
     def input_vocab_size(self) -> int:
         return int(self._text_config.vocab_size)
 
-    @property
+    @cached_property
     def vocab_size(self) -> int:
         if not getattr(self.config, "share_encoder_decoder_embeddings", True):
             return int(self.config.decoder_vocab_size)
         return self.input_vocab_size
 
-    @property
+    @cached_property
     def context_length(self) -> int | None:
         """How many tokens the decoder can hold, its prompt included. T5 has no such limit."""
         own = getattr(self._text_config, "max_position_embeddings", None)

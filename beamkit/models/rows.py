@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beamkit.search.tables import row_bucket
+
 Indices = NDArray[np.int64]
 
 
@@ -36,26 +38,24 @@ class PassRows(NamedTuple):
     beams: Beams | None = None
 
 
-def _opens(spans: Spans, rows: Indices) -> NDArray[np.bool_]:
-    """Which of `rows` reads another run of cells than the one before it."""
-    slot, first = spans.slot[rows], spans.first[rows]
-    return np.concatenate([[True], (slot[1:] != slot[:-1]) | (first[1:] != first[:-1])])
-
-
 def sharing_order(spans: Spans) -> Indices:
     """The rows whose span is not empty, with those that share one side by side."""
     rows = np.flatnonzero(spans.end > spans.first)
-    return rows[spans.first[rows].argsort(kind="stable")]
+    return rows[spans.first[rows].argsort()]
 
 
-def count_runs(spans: Spans, rows: Indices) -> int:
-    return int(_opens(spans, rows).sum())
+def grouped(spans: Spans, rows: Indices, size: int | None) -> Indices:
+    """[G, size], padded with -1: neighbours among `rows` that read one run of cells, in groups.
 
-
-def grouped(spans: Spans, rows: Indices, size: int) -> Indices:
-    """[G, size], padded with -1: neighbours among `rows` that read one run of cells, in groups."""
-    at = np.arange(len(rows))
-    rank = at - np.maximum.accumulate(at * _opens(spans, rows))
-    tops = np.flatnonzero(rank % size == 0)
-    members, ends = tops[:, None] + np.arange(size), np.append(tops[1:], len(rows))
-    return np.where(members < ends[:, None], rows.take(members, mode="clip"), -1)
+    Without a `size`, there are at most twice as many groups as runs.
+    """
+    slot, first = spans.slot[rows], spans.first[rows]
+    changes = (slot[1:] != slot[:-1]) | (first[1:] != first[:-1])
+    edges = np.flatnonzero(np.concatenate([[True], changes, [True]]))
+    size = size or row_bucket(-(-len(rows) // (len(edges) - 1)))
+    pieces = -((edges[:-1] - edges[1:]) // size)
+    starts = edges[:-1] - size * (pieces.cumsum() - pieces)
+    members = starts.repeat(pieces)[:, None] + np.arange(pieces.sum() * size).reshape(-1, size)
+    return np.where(
+        members < edges[1:].repeat(pieces)[:, None], rows.take(members, mode="clip"), -1
+    )

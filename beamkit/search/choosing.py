@@ -39,10 +39,10 @@ def requests_of(batch: Batch, fault: NDArray[np.int64]) -> Requests[NDArray[Any]
     horizon = np.where(settings["never_stop_early"] & (penalty > 0), settings["max_tokens"], length)
     divisors = length_divisor([length, horizon], penalty, settings["length_offset"])
     return Requests(
-        np.stack([batch.slots, settings["width"], settings["candidates"], fault], 1),
+        np.array([batch.slots, settings["width"], settings["candidates"], fault]).T,
         batch.row_index,
         batch.eos,
-        np.stack([batch.last_step, settings["stop_when_full"]], 1),
+        np.array([batch.last_step, settings["stop_when_full"]]).T,
         divisors.T.astype(np.float32),
     )
 

@@ -135,8 +135,9 @@ class HistoryRules:
     def apply(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
         """`normalizer` [N] is what log-softmax subtracted from each row."""
         numbers = self._bias_number[batch.slots]
-        for number in sorted(set(numbers.tolist()) - {0}):
-            bias, chosen = self._biases[number], numbers == number
+        for number, bias in self._biases.items():
+            if not (chosen := numbers == number).any():
+                continue
             if bias.context:
                 bias.apply(logprobs, *self.history.of(batch, chosen, bias.context))
             else:

@@ -60,8 +60,9 @@ class Scoring:
 
     def _edit(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
         self._history.apply(batch, logprobs, normalizer)
-        rules.hold_back_eos(batch, logprobs)
-        rules.force_tokens(batch, logprobs)
+        if rules.edits(batch):
+            rules.hold_back_eos(batch, logprobs)
+            rules.force_tokens(batch, logprobs)
 
     def _whole(
         self, batch: Batch, logprobs: Tensor, normalizer: Tensor, masks: Masks

@@ -34,8 +34,7 @@ def grown(table: Any, shape: tuple[int, ...], fill: float, right_aligned: bool =
 
     With `right_aligned`, the last axis grows on the left.
     """
-    old = tuple(table.shape)
-    assert len(old) == len(shape)
+    old = table.shape
     new = tuple(map(max, old, shape))
     if new == old:
         return table

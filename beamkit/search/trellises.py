@@ -29,10 +29,11 @@ class Trellises:
     def take_in(self, slots: NDArray[np.int64], readout: Readout) -> list[int]:
         """Returns the slots whose search has ended, and whose trellis is now whole."""
         beams = readout.packed.shape[2]
-        self._pages = grown(self._pages, (len(self._filled), 0, 0, beams), 0)
+        if len(self._filled) > len(self._pages) or beams > self._pages.shape[3]:
+            self._pages = grown(self._pages, (len(self._filled), 0, 0, beams), 0)
         filled = self._filled[slots] + 1
         self._pages[slots, filled - 1, :, :beams] = readout.packed
-        ended = ~readout.alive.any(1)
+        ended = ~readout.alive.T.copy().any(0)  # NumPy is slow along a short last axis
         due = ended | (filled == _PAGE)
         self._filled[slots] = filled * ~due
         for slot, steps in zip(slots[due].tolist(), filled[due].tolist(), strict=True):

@@ -3,11 +3,14 @@
     python -m eval.benchmark.host embedded
     python -m eval.benchmark.host vllm       # in an environment that has vLLM
 
-A tiny model runs the GPU's code on the CPU. Graph replays, kernels and the output projection stand
-for the device, and their time is taken out. All other time counts, small tensor operations too.
+A tiny model runs the GPU's code on the CPU. Graph replays, the scoring kernel and the output
+projection stand for the device. They are computed in a first run, and the timed runs look their
+results up, since a GPU's work would not empty the host's caches. All else counts, small tensor
+operations too.
 """
 
 import argparse
+import copy
 import dataclasses
 import functools
 import random
@@ -22,7 +25,7 @@ import transformers
 import beamkit
 from beamkit.engines.embedded import graphs
 from beamkit.engines.embedded.admission import ticket_for
-from beamkit.kernels.gate import Kernel
+from beamkit.kernels.top_tokens import top_tokens
 from tests.support import real_vllm
 from tests.support.models import tiny_model
 
@@ -43,10 +46,25 @@ def timed(name, work):
     return run
 
 
-def record(work):
-    """The forward pass is not replayed, since the logits are drawn at random."""
-    output = work()
-    return timed("device", work if output.dim() == 3 else lambda: output)
+class Device:
+    """Does each piece of work once, and gives the same result when the run is repeated."""
+
+    def __init__(self):
+        self.results, self.calls = [], 0
+
+    def running(self, work):
+        def run(*args):
+            if self.calls == len(self.results):
+                self.results.append(copy.deepcopy(work(*args)))
+            self.calls += 1
+            return self.results[self.calls - 1]
+
+        return run
+
+    def record(self, work):
+        """The forward pass is not replayed, since the logits are drawn at random."""
+        output = work()
+        return self.running(work) if output.dim() == 3 else lambda: output
 
 
 def embedded_steps(engine, requests, prefixes):
@@ -63,17 +81,16 @@ def embedded_steps(engine, requests, prefixes):
         spent.clear()
         finished = timed("step", batch.step)()
         # Steps before a capture run the model itself.
-        seconds += [spent["step"] - spent["device"]] * (not spent["eager"] and not finished)
+        seconds += [spent["step"]] * (not spent["eager"] and not finished)
     started = time.perf_counter()
     assert all(running.trellis.best() for running in finished)
-    turnover += time.perf_counter() - started + spent["step"] - spent["device"] - seconds[-1]
+    turnover += time.perf_counter() - started + spent["step"] - seconds[-1]
     return statistics.mean(seconds), turnover / requests
 
 
 def embedded():
-    graphs.recorder_for = lambda device: record
     graphs.upload = timed("eager", graphs.upload)
-    Kernel.fast = timed("device", Kernel.fast)
+    scoring_kernel = top_tokens.fast
     for name, family, generation, prefixes in (
         ("opus-mt's settings", "marian", OPUS_MT, 0),
         ("behind 20 prefixes", "llama", {}, 20),
@@ -81,9 +98,15 @@ def embedded():
         with tempfile.TemporaryDirectory() as folder:
             tiny_model(family, folder, generation=generation)
             engine = beamkit.load(folder, "embedded", device="cpu", max_rows=2048)
-        draw = timed("device", lambda hidden: 2 * torch.randn(len(hidden), 70))
+        device, runs = Device(), []
+        graphs.recorder_for = lambda _, device=device: device.record
+        top_tokens.fast = device.running(scoring_kernel)
+        draw = device.running(lambda hidden: 2 * torch.randn(len(hidden), 70))
         engine._decoder = dataclasses.replace(engine._decoder, head=draw)
-        runs = [embedded_steps(engine, 2048 // WIDTH, prefixes) for _ in range(REPEATS)]
+        for _ in range(1 + REPEATS):
+            device.calls = 0
+            runs.append(embedded_steps(engine, 2048 // WIDTH, prefixes))
+        del runs[0]
         step, request = map(statistics.median, zip(*runs, strict=True))
         print(f"2,048 rows, {name}: {step * 1e3:.2f} ms a step; {request * 1e6:.0f} µs a request")
 

@@ -141,7 +141,8 @@ class RunningBatch:
         at = np.flatnonzero(present)
         request = at // beams
         slot, beam = slots[request], at - request * beams
-        parent, token = (live[:, row].ravel()[at].astype(np.int64) for row in range(2))
+        places = at + request * 3 * beams  # in `live` [R, 4, K]
+        parent, token = live.take([places, places + beams]).astype(np.int64)
         cell, visible = self._ancestry.extend(slot, beam, parent)
         end, zero = self._ancestry.end[slot], np.zeros_like(slot)
         self._storage.stores.text.fit(load.stored_slots, int(end.max()), load.most.cells)
