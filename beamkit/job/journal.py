@@ -25,6 +25,8 @@ from beamkit.types import Hypothesis, Result
 JOURNAL_VERSION = 1
 # A line survives the process once it is written, and the machine once it is synced.
 _SYNC_SECONDS = 2.0
+# The first release's journals lack these options, and the mark that says they are recorded.
+_MARK, _ONCE_UNRECORDED = "has_engine_options", ("base_url", "served_model", "vllm_args")
 
 
 def _line(record: Mapping[str, Any]) -> bytes:
@@ -73,19 +75,23 @@ class Journal:
     """Use it only while the output is locked. `identity` is all that the results depend on."""
 
     def __init__(self, output: Path, identity: Mapping[str, Any]):
-        self._header = json.loads(json.dumps({"journal_version": JOURNAL_VERSION, **identity}))
+        header = {"journal_version": JOURNAL_VERSION, _MARK: True, **identity}
+        self._header = json.loads(json.dumps(header))
         key = hashlib.sha256(json.dumps(self._header, sort_keys=True).encode()).hexdigest()
         self._path = beside(output, "journal") / f"{key[:32]}.log"
         self._path.parent.mkdir(exist_ok=True)
         # If only other jobs have left journals: what differs from the latest of them.
         self.changes: list[str] = []
+        self.is_unverified = False  # it goes on from a journal that does not name its server
         for path in sorted(self._path.parent.glob("*.log"), key=lambda path: path.stat().st_mtime):
             with path.open("rb") as file:
                 if (other := _record(file.readline())) is None:
                     continue
-            self.changes = list(dict.fromkeys(_differences(self._header, other)))
+            unknown = set() if _MARK in other else self._header.keys() & _ONCE_UNRECORDED
+            assumed = {name: self._header[name] for name in (_MARK, *unknown)}
+            self.changes = list(dict.fromkeys(_differences(self._header, other | assumed)))
             if not self.changes:
-                self._path, self._header = path, other
+                self._path, self._header, self.is_unverified = path, other, bool(unknown)
                 break
         self._file = self._path.open("ab", buffering=0)
         self._synced = time.monotonic()
@@ -133,6 +139,11 @@ def open_journal(
                 warn(
                     "Starting again: these have changed since the interrupted run: "
                     f"{', '.join(journal.changes)}. Its rows are kept until {output} is written."
+                )
+            if journal.is_unverified:
+                warn(
+                    "The interrupted run was an earlier release's, which did not record "
+                    "--base-url, --served-model or --vllm-arg. If they differed, pass --restart."
                 )
             yield journal
     except BaseException:

@@ -4,6 +4,7 @@ import email.utils
 import json
 import threading
 import time
+import zlib
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -225,3 +226,13 @@ def test_rows_of_another_endpoint_or_model_are_not_mixed_in(fake, tmp_path, chan
     interrupt()
     with pytest.warns(UserWarning, match=f"Starting again.*{changed.replace('_', ' ')}"):
         assert resumed_rows(second) == 0
+
+    interrupt()
+    (journal,) = tmp_path.glob(".out.jsonl.journal/*.log")
+    header, rest = journal.read_bytes().split(b"\n", 1)
+    later = "has_engine_options", "base_url", "served_model"  # than the first release
+    body = json.dumps({k: v for k, v in json.loads(header[9:]).items() if k not in later}).encode()
+    journal.unlink()
+    journal.with_name("released.log").write_bytes(b"%08x %s\n" % (zlib.crc32(body), body) + rest)
+    with pytest.warns(UserWarning, match="earlier release's, which did not record"):
+        assert resumed_rows(first) == 1
