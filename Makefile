@@ -19,7 +19,7 @@ install: .venv/.base
 test:
 	PYTHON=$(PYTHON) tests/support/install_system.sh
 	OMP_NUM_THREADS=1 $(MAKE) --jobs=3 --output-sync=target \
-		test-vllm-v2 test-core test-vllm test-gpu test-engines lint
+		test-core test-gpu test-engines test-vllm test-vllm-v2 lint
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

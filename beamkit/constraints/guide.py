@@ -57,7 +57,7 @@ class Guide:
     def advance(self, state: GuideState, token: int) -> GuideState:
         pairs = zip(self._automata, state.automata, strict=True)
         return GuideState(
-            tuple(automaton.advance(own, token) for automaton, own in pairs),
+            tuple(automaton.advance(part, token) for automaton, part in pairs),
             self._phrases and self._phrases.advance(state.phrases, token),
             self._stops and self._stops.advance(state.stops, token, self._accepts(state)),
         )
@@ -66,7 +66,7 @@ class Guide:
         if self._phrases and state.phrases.unmet:
             return False
         pairs = zip(self._automata, state.automata, strict=True)
-        return all(automaton.accepts(own) for automaton, own in pairs)
+        return all(automaton.accepts(part) for automaton, part in pairs)
 
     def verdict(self, state: GuideState, step: int) -> Verdict:
         """For the token at index `step`. Whatever it allows to end a hypothesis is valid."""
@@ -76,8 +76,8 @@ class Guide:
             allowed = no_tokens(self._size)
         else:
             allowed = self._not_eos.copy()
-            for automaton, own in zip(self._automata, state.automata, strict=True):
-                allowed &= automaton.allowed(own)
+            for automaton, part in zip(self._automata, state.automata, strict=True):
+                allowed &= automaton.allowed(part)
         progress = self._phrases.progress(state.phrases) if self._phrases else None
         if progress and progress.otherwise:
             self._hurry(allowed, progress, left)

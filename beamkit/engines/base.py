@@ -66,7 +66,7 @@ class Engine(ABC):
         if len(params) != len(batch):
             raise UsageError(f"There are {len(batch)} prompts but {len(params)} sets of params.")
         pairs = enumerate(zip(batch, params, strict=True))
-        results = self.run(Request(index, prompt, own) for index, (prompt, own) in pairs)
+        results = self.run(Request(index, *pair) for index, pair in pairs)
         return sorted(results, key=lambda result: result.id)
 
     def close(self) -> None:  # noqa: B027

@@ -57,9 +57,9 @@ def test_an_unsupported_feature_is_refused_by_name(chat_model, arguments, messag
 @pytest.mark.parametrize(
     ("options", "argument", "origin"),
     [
-        ({"dtype": "float32"}, {"dtype": "bfloat16"}, "--dtype"),
-        ({"max_rows": 8}, {"max_num_seqs": 16}, "--max-rows"),
-        ({"memory_budget": "64MB"}, {"kv_cache_memory_bytes": 2**27}, "--memory-budget"),
+        ({"dtype": "float32"}, {"dtype": "bfloat16"}, "`dtype=`"),
+        ({"max_rows": 8}, {"max_num_seqs": 16}, "`max_rows=`"),
+        ({"memory_budget": "64MB"}, {"kv_cache_memory_bytes": 2**27}, "`memory_budget=`"),
         ({}, {"scheduler_cls": "mine.Scheduler"}, "beamkit's plugin"),
         ({}, {"worker_cls": "auto"}, "beamkit's plugin"),
     ],

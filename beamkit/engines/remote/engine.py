@@ -99,11 +99,11 @@ class RemoteEngine(Engine):
         search, stream, ended = BeamSearch(torch.device("cpu")), iter(requests), False
         running: dict[int, _Running] = {}
         while running or not ended:
-            if sum(own.spec.beam_width for own in running.values()) < self._rows:
+            if sum(active.spec.beam_width for active in running.values()) < self._rows:
                 for request in stream:
                     if request is not None and (failed := self._add(request, search, running)):
                         yield failed
-                    rows = sum(own.spec.beam_width for own in running.values())
+                    rows = sum(active.spec.beam_width for active in running.values())
                     if request is None or rows >= self._rows:
                         break
                 else:
@@ -131,10 +131,10 @@ class RemoteEngine(Engine):
     def _fetch(self, running: dict[int, _Running]) -> dict[int, str]:
         """Fill in each request's `tops`, and return the errors of those that fail, by slot."""
         calls, errors = {}, {}
-        for slot, own in running.items():
-            count = min(_tokens_needed(own.spec) + _SPARE_TOKENS, self.info.vocab_size)
+        for slot, active in running.items():
+            count = min(_tokens_needed(active.spec) + _SPARE_TOKENS, self.info.vocab_size)
             ask = self._endpoint.top
-            calls[slot] = [self._threads.submit(ask, beam, count) for beam in own.beams.values()]
+            calls[slot] = [self._threads.submit(ask, beam, count) for beam in active.beams.values()]
         try:
             for slot, futures in calls.items():
                 try:
@@ -147,11 +147,11 @@ class RemoteEngine(Engine):
                     future.cancel()
         return errors
 
-    def _row(self, own: _Running, top: Top) -> tuple[Tensor, float]:
+    def _row(self, active: _Running, top: Top) -> tuple[Tensor, float]:
         """A beam's log-probabilities [V], and a bound on those that are not known."""
         row = torch.full((self.info.vocab_size,), -torch.inf)
         if not top.logprobs:
-            row[list(own.spec.eos_ids[:1])] = 0.0
+            row[list(active.spec.eos_ids[:1])] = 0.0
             return row, math.inf
         known = {self._names.id(name): value for name, value in top.logprobs.items()}
         row[[t for t in known if t is not None]] = torch.tensor(
@@ -165,42 +165,47 @@ class RemoteEngine(Engine):
 
     def _step(self, search: BeamSearch, running: dict[int, _Running]) -> Sequence[int]:
         """Advance every request, and return the slots of those that have finished."""
-        widest = max(own.spec.beam_width for own in running.values())
-        present = np.array([[k in own.beams for k in range(widest)] for own in running.values()])
-        owners = [own for own in running.values() for _ in own.tops]
+        widest = max(active.spec.beam_width for active in running.values())
+        present = np.array(
+            [[k in active.beams for k in range(widest)] for active in running.values()]
+        )
+        owners = [active for active in running.values() for _ in active.tops]
         rows, bounds = zip(
-            *(self._row(own, top) for own in running.values() for top in own.tops), strict=True
+            *(self._row(active, top) for active in running.values() for top in active.tops),
+            strict=True,
         )
         logprobs = torch.stack(rows)
         readout = search.step(np.array(list(running)), present, logprobs, normalized=True).read()
         # The step has left its rules' edits in `logprobs`.
         sure = (logprobs >= torch.tensor(bounds)[:, None]).sum(1).tolist()
-        for own, count, beam in zip(owners, sure, _beams(running), strict=True):
-            own.approximate |= count < _tokens_needed(own.spec) and not _forced(own.spec, beam)
-        for index, own in enumerate(running.values()):
-            own.trellis.append(record := readout.record(index))
-            own.beams = {
-                beam: (*own.beams[record.parents[beam]], int(record.tokens[beam]))
+        for active, count, beam in zip(owners, sure, _beams(running), strict=True):
+            active.approximate |= count < _tokens_needed(active.spec) and not _forced(
+                active.spec, beam
+            )
+        for index, active in enumerate(running.values()):
+            active.trellis.append(record := readout.record(index))
+            active.beams = {
+                beam: (*active.beams[record.parents[beam]], int(record.tokens[beam]))
                 for beam in np.flatnonzero(record.alive).tolist()
             }
-        return [slot for slot, own in running.items() if own.trellis.done]
+        return [slot for slot, active in running.items() if active.trellis.done]
 
-    def _result(self, own: _Running) -> Result:
-        if own.approximate:
+    def _result(self, active: _Running) -> Result:
+        if active.approximate:
             warnings.warn(
                 "The endpoint returned too few log-probabilities to be sure of every beam. Such "
                 "results are flagged approximate. vLLM returns more with --max-logprobs.",
                 stacklevel=1,
             )
         try:
-            found = [hypothesis(self.info, own.spec, path) for path in own.trellis.best()]
+            found = [hypothesis(self.info, active.spec, path) for path in active.trellis.best()]
         except RowError as error:
-            return Result(own.id, [], str(error), own.approximate)
-        return Result(own.id, found, approximate=own.approximate)
+            return Result(active.id, [], str(error), active.approximate)
+        return Result(active.id, found, approximate=active.approximate)
 
 
 def _beams(running: dict[int, _Running]) -> list[tuple[int, ...]]:
-    return [beam for own in running.values() for beam in own.beams.values()]
+    return [beam for active in running.values() for beam in active.beams.values()]
 
 
 def _forced(spec: SearchSpec, beam: Sequence[int]) -> bool:

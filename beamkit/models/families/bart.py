@@ -31,11 +31,11 @@ def _embedding(decoder: Any, family: str) -> Callable[[Tensor, Tensor], Tensor]:
 
 
 def _block(layer: Any) -> Block:
-    own, cross = layer.self_attn, layer.encoder_attn
-    qkv = Linear.fuse(own.q_proj, own.k_proj, own.v_proj)
+    self_attn, cross = layer.self_attn, layer.encoder_attn
+    qkv = Linear.fuse(self_attn.q_proj, self_attn.k_proj, self_attn.v_proj)
     return Block(
         layer.self_attn_layer_norm,
-        SelfAttention(qkv, Linear.fuse(own.out_proj), own.scaling),
+        SelfAttention(qkv, Linear.fuse(self_attn.out_proj), self_attn.scaling),
         layer.final_layer_norm,
         FeedForward(Linear.fuse(layer.fc1), layer.activation_fn, Linear.fuse(layer.fc2)),
         CrossAttention(

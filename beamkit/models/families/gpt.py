@@ -21,8 +21,10 @@ def convert_gpt2(model: Any) -> Decoder:
     for depth, layer in enumerate(drain(body.h), 1):
         scale = head_size**-0.5 if config.scale_attn_weights else 1.0
         scale /= depth if config.scale_attn_by_inverse_layer_idx else 1
-        own, mlp = layer.attn, layer.mlp
-        attention = SelfAttention(_transposed(own.c_attn), _transposed(own.c_proj), scale)
+        self_attn, mlp = layer.attn, layer.mlp
+        attention = SelfAttention(
+            _transposed(self_attn.c_attn), _transposed(self_attn.c_proj), scale
+        )
         feed_forward = FeedForward(_transposed(mlp.c_fc), mlp.act, _transposed(mlp.c_proj))
         blocks.append(Block(layer.ln_1, attention, layer.ln_2, feed_forward))
     words, places = body.wte, body.wpe
@@ -41,9 +43,9 @@ def convert_gptj(model: Any) -> Decoder:
     config, body, blocks = model.config, model.transformer, []
     head_size = config.n_embd // config.n_head
     for layer in drain(body.h):
-        own, mlp = layer.attn, layer.mlp
-        qkv = Linear.fuse(own.q_proj, own.k_proj, own.v_proj)
-        attention = SelfAttention(qkv, Linear.fuse(own.out_proj), head_size**-0.5)
+        self_attn, mlp = layer.attn, layer.mlp
+        qkv = Linear.fuse(self_attn.q_proj, self_attn.k_proj, self_attn.v_proj)
+        attention = SelfAttention(qkv, Linear.fuse(self_attn.out_proj), head_size**-0.5)
         feed_forward = FeedForward(Linear.fuse(mlp.fc_in), mlp.act, Linear.fuse(mlp.fc_out))
         blocks.append(Block(layer.ln_1, attention, layer.ln_1, feed_forward))
     words, turned = body.wte, config.rotary_dim or head_size

@@ -11,14 +11,14 @@ from beamkit.models.linear import Linear
 
 
 def _block(layer: Any) -> Block:
-    own, mlp = layer.self_attn, layer.mlp
+    self_attn, mlp = layer.self_attn, layer.mlp
     attention = SelfAttention(
-        Linear.fuse(own.q_proj, own.k_proj, own.v_proj),
-        Linear.fuse(own.o_proj),
-        own.scaling,
-        q_norm=getattr(own, "q_norm", None),
-        k_norm=getattr(own, "k_norm", None),
-        window=getattr(own, "sliding_window", None),
+        Linear.fuse(self_attn.q_proj, self_attn.k_proj, self_attn.v_proj),
+        Linear.fuse(self_attn.o_proj),
+        self_attn.scaling,
+        q_norm=getattr(self_attn, "q_norm", None),
+        k_norm=getattr(self_attn, "k_norm", None),
+        window=getattr(self_attn, "sliding_window", None),
     )
     up = Linear.fuse(mlp.gate_proj, mlp.up_proj)
     feed_forward = FeedForward(up, mlp.act_fn, Linear.fuse(mlp.down_proj), gated=True)

@@ -25,14 +25,14 @@ def convert(model: Any) -> Decoder:
     config, blocks, bias = model.config, [], None
     for block in drain(model.decoder.block):
         first, second, third = block.layer
-        own, cross = first.SelfAttention, second.EncDecAttention
-        if own.has_relative_attention_bias:  # the first layer's serves all, except in UMT5
-            bias = _distance_bias(own)
-        qkv, kv = Linear.fuse(own.q, own.k, own.v), Linear.fuse(cross.k, cross.v)
+        self_attn, cross = first.SelfAttention, second.EncDecAttention
+        if self_attn.has_relative_attention_bias:  # the first layer's serves all, except in UMT5
+            bias = _distance_bias(self_attn)
+        qkv, kv = Linear.fuse(self_attn.q, self_attn.k, self_attn.v), Linear.fuse(cross.k, cross.v)
         blocks.append(
             Block(
                 first.layer_norm,
-                SelfAttention(qkv, Linear.fuse(own.o), 1.0, distance_bias=bias),
+                SelfAttention(qkv, Linear.fuse(self_attn.o), 1.0, distance_bias=bias),
                 third.layer_norm,
                 _feed_forward(third.DenseReluDense),
                 CrossAttention(

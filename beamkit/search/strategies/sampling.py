@@ -38,8 +38,8 @@ def sample(settings: Sampling, logprobs: Tensor, frontier: Frontier) -> NextBeam
     beams, device = frontier.rows.shape[1], logprobs.device
     first = upload(frontier.step[:, None] == 0, device)
     parent = torch.where(first, 0, torch.arange(beams, device=device))
-    own = logprobs[frontier.rows.gather(1, parent)]
-    weights = own.softmax(-1).nan_to_num()  # a row that allows nothing gives NaN
+    by_beam = logprobs[frontier.rows.gather(1, parent)]
+    weights = by_beam.softmax(-1).nan_to_num()  # a row that allows nothing gives NaN
     if settings.top_k is not None or settings.top_p is not None:
         weights = _truncated(weights, settings)
     mass = weights.cumsum(-1)
@@ -47,7 +47,7 @@ def sample(settings: Sampling, logprobs: Tensor, frontier: Frontier) -> NextBeam
     # A parallel cumsum is not exactly flat over zeros, so those are ruled out explicitly.
     reached = torch.where(weights > 0, mass, -1.0)
     token = (reached >= target * reached.amax(-1, keepdim=True)).byte().argmax(-1)
-    logprob = own.gather(-1, token[..., None])[..., 0]
+    logprob = by_beam.gather(-1, token[..., None])[..., 0]
     picks = Picks(parent, token, logprob, frontier.scores.gather(1, parent) + logprob)
     ending = is_ending(picks, frontier)
     return NextBeams(picks.where(~ending), picks.where(ending), frontier.finished)
