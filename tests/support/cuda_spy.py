@@ -2,7 +2,7 @@
 
     python -m tests.support.cuda_spy MODEL PROMPTS OUTPUT
 
-torch is made to look like a CUDA build, whose driver is a stand-in that notes its callers.
+To beamkit, torch looks like a CUDA build. Its driver is a stand-in that notes its callers.
 """
 
 import contextlib
@@ -20,8 +20,22 @@ asked = []
 
 
 def driver(*_):
-    asked.append("".join(traceback.format_stack(limit=6)))
+    asked.append("".join(traceback.format_stack(limit=8)))
     return 0
+
+
+def is_available():
+    """As a CUDA build's, which asks the driver unless it has been told to ask NVML."""
+    if os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK") != "1":
+        driver()
+    return False
+
+
+def called_by_beamkit():
+    """Of the function that calls this one, or of this one if it stands in for torch's."""
+    frame = sys._getframe(1)
+    frame = frame.f_back if frame.f_globals["__name__"] == __name__ else frame
+    return frame.f_globals["__name__"].startswith(("beamkit.", "eval."))
 
 
 def watch(owner, name):
@@ -29,7 +43,7 @@ def watch(owner, name):
     original = getattr(owner, name)
 
     def watched(*args, **kwargs):
-        if sys._getframe(1).f_globals["__name__"].startswith(("beamkit.", "eval.")):
+        if called_by_beamkit():
             driver()
         return original(*args, **kwargs)
 
@@ -55,9 +69,8 @@ class Forking(BaseException):
 def main(model, prompts, output):
     found, start = {}, multiprocessing.process.BaseProcess.start
     os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)  # set by vLLM, in the test's process
-    torch._C._cuda_getDeviceCount = torch._C._cuda_init = driver
-    torch.cuda._device_count_nvml = lambda: 0
-    torch.backends.cuda.is_built = lambda: True
+    torch.cuda.is_available, torch.cuda._lazy_init = is_available, driver
+    torch.backends.cuda.is_built = called_by_beamkit
     for name in ("is_available", "device_count", "current_device", "get_device_properties"):
         watch(torch.cuda, name)
     for name in ("is_available", "device_count", "current_accelerator"):
