@@ -19,7 +19,10 @@ _NO_BIAS = np.zeros((1, 0), np.float32)
 
 def _fours(spans: Spans, rows: Indices) -> Indices:
     """[G, 4]: a group of fewer repeats its last."""
-    return np.maximum.accumulate(grouped(spans, rows, GROUP), 1)
+    groups = grouped(spans, rows, GROUP)
+    for place in range(1, GROUP):
+        np.copyto(groups[:, place], groups[:, place - 1], where=groups[:, place] < 0)
+    return groups
 
 
 def _group_cells(
