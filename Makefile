@@ -33,7 +33,8 @@ test-core: .venv/.dev
 # Apart, so that the run does not end with one long job on one core.
 test-engines: .venv/.dev .venv/oldest/.ready
 	.venv/bin/python -m pytest -q tests/engines tests/kernels
-	PYTHONPATH=$(CURDIR)/.venv/oldest .venv/bin/python -m pytest -q tests/engines -k every_family
+	PYTHONPATH=$(CURDIR)/.venv/oldest PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		.venv/bin/python -m pytest -q tests/engines -k every_family
 
 # The CPU build, with Model Runner V1.
 test-vllm: .venv-vllm/.ready

@@ -51,8 +51,8 @@ def _delay(state: tenacity.RetryCallState) -> float:
     retry = state.outcome and state.outcome.exception()
     assert isinstance(retry, _Retry)
     if retry.after is None:
-        backoff = tenacity.wait_exponential_jitter(FIRST_DELAY, LONGEST_DELAY, jitter=FIRST_DELAY)
-        return backoff(state)
+        growing = tenacity.wait_exponential(FIRST_DELAY, LONGEST_DELAY)
+        return (growing + tenacity.wait_random(0, FIRST_DELAY))(state)
     if retry.after > LONGEST_RETRY_AFTER:
         raise retry
     return retry.after
