@@ -20,7 +20,7 @@ from tokenizers import Tokenizer, models
 from beamkit.engines import parity, precision
 from beamkit.engines.embedded.device import pick_device
 from beamkit.engines.loader import load
-from beamkit.engines.options import format_bytes
+from beamkit.engines.options import dtype_name, format_bytes
 from beamkit.errors import BeamkitError, first_line, import_extra
 from beamkit.kernels.gate import is_accelerator, why_no_kernels
 from beamkit.kernels.registry import kernels_for
@@ -125,7 +125,7 @@ def _check(engine: str, family: str, device: str | None, dtype: str) -> Finding:
 
 def _checks(engine: str, device: str | None, half: torch.dtype | None) -> Iterator[Finding]:
     """In float32, and in the half precision that users of an accelerator get."""
-    for dtype in ["float32", *([precision.name_of(half)] if half else [])]:
+    for dtype in ["float32", *([dtype_name(half)] if half else [])]:
         yield from (_check(engine, family, device, dtype) for family in _FAMILIES)
 
 

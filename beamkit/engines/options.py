@@ -16,7 +16,7 @@ _REMOTE_ONLY = ("base_url", "served_model", "concurrency")
 _LOCAL_ONLY = ("device", "dtype", "lora", "memory_budget", "vllm_args")
 
 
-def _dtype_name(dtype: object) -> str:
+def dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
@@ -39,7 +39,7 @@ class EngineOptions(Settings, panel="Model"):
         ),
     ] = None
     dtype: Annotated[
-        str | None, Setting("The type of the weights.", choices=DTYPES, convert=_dtype_name)
+        str | None, Setting("The type of the weights.", choices=DTYPES, convert=dtype_name)
     ] = None
     lora: Annotated[
         str | None, Setting("A PEFT LoRA adapter's name or folder.", convert=os.fspath)

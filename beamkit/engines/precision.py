@@ -5,15 +5,12 @@ import warnings
 
 import torch
 
+from beamkit.engines.options import dtype_name
 from beamkit.kernels.gate import float_types
 from beamkit.models.info import ModelInfo
 
 _PROBE_SIZE = 4096
 _WORTH_SAYING = 1.5
-
-
-def name_of(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def half_dtype(device: torch.device) -> torch.dtype:
@@ -58,7 +55,7 @@ def suggest_half_precision(info: ModelInfo, half: torch.dtype, gain: float | Non
         factor = "several times" if gain is None else f"{gain:.1f}x"
         warnings.warn(
             f"{info.name} runs in float32, which uses no tensor cores. With --dtype "
-            f"{name_of(half)} this GPU multiplies {factor} as fast, in half the "
+            f"{dtype_name(half)} this GPU multiplies {factor} as fast, in half the "
             "memory, and some results change. --dtype float32 hides this note.",
             stacklevel=2,
         )

@@ -17,7 +17,7 @@ from beamkit.kernels.cells import write_cells
 from beamkit.models.decoder import SelfAttention
 from beamkit.models.kv import Stores
 from beamkit.models.rows import Beams, Indices, PassRows, Spans, grouped, sharing_order
-from beamkit.search.tables import grown, row_bucket
+from beamkit.search.tables import grown, power_of_two, row_bucket
 
 Array = TypeVar("Array")
 _KERNEL_GROUP = 64
@@ -81,15 +81,11 @@ def tables_for(rows: PassRows, device: torch.device) -> tuple[HostTables, Longes
     return tables, Longest(*(int(spans[:, 2].max(initial=0)) for spans in every))
 
 
-def _power_of_two(count: int) -> int:
-    return count and 1 << (count - 1).bit_length()
-
-
 def padded(tables: HostTables, longest: Longest, stores: Stores) -> tuple[HostTables, Longest]:
     """A step's tables in one of few shapes. The added rows are in no group."""
     count, spare = tables.tokens.shape[1], stores.text.cells - 1
     slots = min(stores.text.slots, stores.source.slots or stores.text.slots)
-    rows, groups = row_bucket(count), _power_of_two(len(tables.prefix_rows))
+    rows, groups = row_bucket(count), power_of_two(len(tables.prefix_rows))
     tokens = grown(tables.tokens, (4, rows), 0)
     tokens[3, count:] = spare
     bits = (spare + 7) // 8
@@ -102,7 +98,7 @@ def padded(tables: HostTables, longest: Longest, stores: Stores) -> tuple[HostTa
         grown(tables.prefix_rows, (groups, 0), -1),
         grown(tables.prefix_spans, (groups, 3), 0),
     )
-    return larger, Longest(spare, max(stores.source.cells - 1, 0), _power_of_two(longest.prefix))
+    return larger, Longest(spare, max(stores.source.cells - 1, 0), power_of_two(longest.prefix))
 
 
 class TableAttention:

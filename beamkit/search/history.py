@@ -8,7 +8,7 @@ from beamkit.constraints.history import PAD, SequenceBias, penalize_repeats
 from beamkit.kernels.ngrams import block_ngrams
 from beamkit.search.batch import Batch
 from beamkit.search.memory import history_length
-from beamkit.search.tables import Interner, grown, upload
+from beamkit.search.tables import Interner, grown, power_of_two, upload
 from beamkit.types import SearchSpec
 
 
@@ -50,7 +50,7 @@ class TokenHistory:
         return old
 
     def _lay_out(self, entering: np.ndarray) -> None:
-        rows, length = 1 << (int(self._width.sum()) - 1).bit_length(), int(self.length.max())
+        rows, length = power_of_two(int(self._width.sum())), int(self.length.max())
         fits = self._end + self._width[entering].sum() <= len(self.tokens)
         if fits and (rows, length) == self.tokens.shape:
             return

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamkit.params import Sampling
+from beamkit.search.tables import power_of_two
 from beamkit.types import SearchSpec
 
 # Bytes for each logit of a row. All include a mask's bits.
@@ -38,7 +39,7 @@ def history_length(spec: SearchSpec) -> int:
 
 def history_bytes(rows: int, length: int) -> int:
     """The table of tokens, whose rows come in powers of two, and its copy while it is resized."""
-    return 2 * (1 << (rows - 1).bit_length()) * length * 4
+    return 2 * power_of_two(rows) * length * 4
 
 
 def row_cost(spec: SearchSpec, fuses: bool) -> tuple[int, int]:

@@ -29,6 +29,11 @@ def row_bucket(rows: int) -> int:
     return -(-rows // unit) * unit
 
 
+def power_of_two(count: int) -> int:
+    """The least that is `count` or more; 0 stays 0."""
+    return count and 1 << (count - 1).bit_length()
+
+
 def grown(table: Any, shape: tuple[int, ...], fill: float, right_aligned: bool = False) -> Any:
     """`table` (NumPy or torch), enlarged where it is smaller than `shape`.
 

@@ -81,6 +81,12 @@ class RunningBatch:
     def next_slot(self) -> int:
         return self._search.next_slot
 
+    @property
+    def _prefixes_moved(self) -> bool:
+        """Since the last step."""
+        _, seen, _ = self._moves
+        return self._storage.stores.prefix.moves != seen
+
     def load(self) -> Load:
         if self._load is None:
             most = Demand(*self._demand.max(1, initial=0).tolist())
@@ -125,7 +131,7 @@ class RunningBatch:
     def _prefill(self, slots: Indices) -> None:
         load, storage, entering = self.load(), self._storage, self._entering
         self._make_room(load)
-        moved = storage.moves[1] != self._moves[1]
+        moved = self._prefixes_moved
         for slot, running in self.running.items() if load.shared else ():
             if moved or slot in entering:
                 first = storage.prefix_cell(running.ticket)
@@ -173,7 +179,7 @@ class RunningBatch:
         """Read the newcomers' prompts, advance every request, and return those that finished."""
         slots = np.flatnonzero(self._demand[0])
         # Another run on this engine may have moved the shared prefixes.
-        if self._entering or self._storage.moves[1] != self._moves[1]:
+        if self._entering or self._prefixes_moved:
             with self._timer("model"):
                 self._prefill(slots)
         with self._timer("kv upkeep"):

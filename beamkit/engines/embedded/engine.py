@@ -18,9 +18,8 @@ from beamkit.engines.embedded.device import (
     is_out_of_memory,
 )
 from beamkit.engines.embedded.prefixes import PrefixCache
-from beamkit.engines.options import EngineOptions
+from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.engines.pacing import wave_is_due
-from beamkit.engines.precision import name_of
 from beamkit.errors import RowError
 from beamkit.kernels.gate import is_accelerator
 from beamkit.models.decoder import Decoder
@@ -41,7 +40,7 @@ class EmbeddedEngine(Engine):
         dtype: torch.dtype,
         options: EngineOptions,
     ):
-        precision = options.dtype or name_of(dtype)
+        precision = options.dtype or dtype_name(dtype)
         setup = EngineSetup("embedded", str(device), precision, options.lora, options.screen)
         super().__init__(info, setup)
         self._decoder, self.device, self._dtype = decoder, device, dtype

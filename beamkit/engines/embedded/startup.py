@@ -9,7 +9,7 @@ import torch
 from beamkit.engines import parity, precision
 from beamkit.engines.embedded.device import pick_device, prepare_kernels
 from beamkit.engines.embedded.engine import EmbeddedEngine
-from beamkit.engines.options import EngineOptions
+from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.errors import UnsupportedError, first_line
 from beamkit.kernels.gate import why_no_kernels
 from beamkit.models.families import check_supported
@@ -48,7 +48,7 @@ def _working_device(info: ModelInfo, options: EngineOptions) -> torch.device:
     # Only float32 shows a wrong choice of beams for what it is.
     for dtype in dict.fromkeys([torch.float32, precision.pick_dtype(options.dtype, device, info)]):
         if reason := failed_trial(device, dtype, info.family):
-            name = precision.name_of(dtype)
+            name = dtype_name(dtype)
             failure = (
                 f"The device {device.type} failed a check against the CPU in {name}: {reason}."
             )

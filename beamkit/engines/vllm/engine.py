@@ -10,8 +10,8 @@ from vllm.lora.request import LoRARequest
 from vllm.platforms import current_platform
 
 from beamkit.engines.base import Engine, EngineSetup, hypothesis
-from beamkit.engines.options import EngineOptions
-from beamkit.engines.precision import checkpoint_dtype, name_of, suggest_half_precision
+from beamkit.engines.options import EngineOptions, dtype_name
+from beamkit.engines.precision import checkpoint_dtype, suggest_half_precision
 from beamkit.engines.vllm.client import Submission, search
 from beamkit.engines.vllm.setup import CPU_DEFAULTS, chosen_arguments
 from beamkit.engines.vllm.support import half_dtype, runs, transformers_too_old
@@ -51,7 +51,7 @@ def _llm_arguments(info: ModelInfo, options: EngineOptions) -> dict[str, Any]:
 class VllmEngine(Engine):
     def __init__(self, info: ModelInfo, llm: Any, lora: str | None = None):
         config = llm.llm_engine.vllm_config
-        dtype = name_of(config.model_config.dtype)
+        dtype = dtype_name(config.model_config.dtype)
         super().__init__(
             dataclasses.replace(info, context_cap=config.model_config.max_model_len),
             EngineSetup("vllm", current_platform.device_type, dtype, lora),
