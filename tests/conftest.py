@@ -1,4 +1,6 @@
 import importlib.util
+import os
+from pathlib import Path
 
 import pytest
 import transformers
@@ -8,6 +10,9 @@ from tests.support.models import tiny_model
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+
+# Not the user's own, and one for all test processes, so that each kernel is compiled once.
+os.environ.setdefault("BEAMKIT_CACHE", str(Path(__file__).parents[1] / "out" / "test-cache"))
 
 # These run in environments of their own: see the Makefile.
 collect_ignore = (

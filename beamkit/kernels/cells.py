@@ -11,14 +11,15 @@ from beamkit.kernels.gate import Kernel
 
 def _write_cells(kv: Tensor, slot: Tensor, cell: Tensor, k: Tensor, v: Tensor) -> None:
     """k and v [N, KV heads, D] go to `slot` and `cell` [N] of kv [2, S, KV heads, L, D]."""
-    kv[0, slot, :, cell], kv[1, slot, :, cell] = k, v
+    kv[0, slot, :, cell], kv[1, slot, :, cell] = k.to(kv.dtype), v.to(kv.dtype)
 
 
 def _examples(device: torch.device) -> Iterator[tuple[Any, ...]]:
     generator = torch.Generator().manual_seed(0)
-    for size in (12, 80):
+    for size, stored in ((12, torch.float32), (80, torch.float32), (76, torch.bfloat16)):
         rows, both = torch.arange(40), torch.randn(40, 6, size, generator=generator)
-        yield torch.zeros(2, 3, 3, 20, size), rows % 3, rows // 2, both[:, :3], both[:, 3:]
+        kv = torch.zeros(2, 3, 3, 20, size, dtype=stored)
+        yield kv, rows % 3, rows // 2, both[:, :3], both[:, 3:]
 
 
 write_cells = Kernel(_write_cells, _examples, ("cpu",))

@@ -35,7 +35,7 @@ def _gathered_attention(
     sharers, bias = q.shape[1] // kv.shape[2], read.bias.unflatten(1, (-1, GROUP))
     for rows, (slot, first, count, first_bias) in zip(read.rows, read.spans.tolist(), strict=True):
         cells = read.cells[first : first + count]
-        keys, values = kv[:, slot, :, cells].repeat_interleave(sharers, 1)
+        keys, values = kv[:, slot, :, cells].float().repeat_interleave(sharers, 1)
         scores = torch.einsum("rhd,hcd->rhc", q[rows], keys)
         if bias.numel():
             scores += bias[:, first_bias : first_bias + count].permute(2, 0, 1)
@@ -46,7 +46,9 @@ def _gathered_attention(
         out[rows[:own]], log_mass[rows[:own]] = mixed[:own], scores[:own].logsumexp(2)
 
 
-def examples(device: torch.device, size: int = 64) -> Iterator[tuple[Any, ...]]:
+def examples(
+    device: torch.device, size: int = 64, stored: torch.dtype = torch.float32
+) -> Iterator[tuple[Any, ...]]:
     generator = torch.Generator().manual_seed(0)
     rows, cells = torch.tensor([[0, 1, 2, 3], [6, 5, 5, 5]]), torch.arange(400) * 7 % 50
     spans = torch.tensor([[1, 0, 301, 20], [0, 395, 3, 0]])
@@ -55,7 +57,8 @@ def examples(device: torch.device, size: int = 64) -> Iterator[tuple[Any, ...]]:
         (q, out), kv, bias, mass = (torch.randn(shape, generator=generator) for shape in shapes)
         out[:3], mass[:3], bias[:, :300, 0] = 0, -torch.inf, -torch.inf
         bias[..., 2] = -torch.inf
-        yield q * size**-0.5, kv, GroupCells(rows, spans, cells, bias.flatten(1)), out, mass
+        read = GroupCells(rows, spans, cells, bias.flatten(1))
+        yield q * size**-0.5, kv.to(stored), read, out, mass
 
 
 gathered_attention = Kernel(_gathered_attention, examples, ("cpu",))

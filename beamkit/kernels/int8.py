@@ -16,7 +16,7 @@ from beamkit.kernels.matmul import from_panels, to_panels
 
 ZERO = 128  # x86 multiplies signed bytes by unsigned ones, so inputs are shifted by this
 SMALLEST_PEAK = 1e-18
-_PADDED = 64
+PADDED = 64
 
 _PAIR = torch.tensor([[1, 1], [1, -1]], dtype=torch.float32)
 _HADAMARD = _PAIR.kron(_PAIR).kron(_PAIR.kron(_PAIR))
@@ -27,7 +27,7 @@ def turned(x: Tensor) -> Tensor:
 
     The mixing is by a Hadamard matrix, so a product of two turned rows is 16 times the rows' own.
     """
-    padded = pad(x, (0, -x.shape[1] % _PADDED))
+    padded = pad(x, (0, -x.shape[1] % PADDED))
     return (padded.view(-1, len(_HADAMARD)) @ _HADAMARD).view(padded.shape)
 
 

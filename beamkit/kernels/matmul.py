@@ -11,7 +11,7 @@ from beamkit.kernels.gate import Kernel
 
 def to_panels(weight: Tensor, zeros: Callable[..., Tensor]) -> Tensor:
     """[out, in] to [panels, in, outputs of a panel], in a tensor from `zeros(*shape)`."""
-    from beamkit.kernels.cpu.strips import WIDTH
+    from beamkit.kernels.cpu.processor import WIDTH
 
     whole, rest = divmod(len(weight), WIDTH)
     panels = zeros(whole + bool(rest), weight.shape[1], WIDTH)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from beamkit.kernels.attention import beam_attention
+from beamkit.kernels.bfloat16 import bfloat16_product
 from beamkit.kernels.blocks import copy_blocks
 from beamkit.kernels.cells import write_cells
 from beamkit.kernels.gate import Kernel
@@ -17,7 +18,7 @@ from beamkit.kernels.top_tokens import top_tokens
 
 KERNELS: tuple[Kernel[..., Any], ...] = (
     *(top_tokens, block_ngrams, beam_attention, copy_blocks),
-    *(panel_product, int8_product, write_cells, gathered_attention, rms_norm),
+    *(panel_product, int8_product, bfloat16_product, write_cells, gathered_attention, rms_norm),
 )
 
 

@@ -37,6 +37,7 @@ def test_every_kernel_is_trusted():
         "top_tokens",
         "panel_product",
         "int8_product",
+        "bfloat16_product",
         "write_cells",
         "gathered_attention",
         "rms_norm",
@@ -119,7 +120,7 @@ import hashlib, torch
 from beamkit.kernels.registry import kernels_for
 for kernel in kernels_for(cpu := torch.device("cpu")):
     kernel.check(cpu)
-    if kernel.name.endswith("product"):
+    if kernel.name in ("panel_product", "int8_product"):
         *_, arguments = kernel.examples(cpu)
         kernel.fast(*arguments)
         print(hashlib.sha256(arguments[-1].numpy()).hexdigest())
@@ -133,7 +134,8 @@ def test_a_cpu_with_only_avx2_gets_the_same_products(capsys):
     assert printed.decode() == capsys.readouterr().out != ""
 
 
-def test_without_numba_the_search_warns_and_goes_on(chat_model):
+def test_without_numba_the_search_warns_and_goes_on(chat_model, monkeypatch):
+    monkeypatch.setenv("BEAMKIT_CACHE", "off")
     program = (
         "import sys; sys.modules['numba'] = None\n"
         "import beamkit\n"

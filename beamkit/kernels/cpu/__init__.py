@@ -1,4 +1,4 @@
-"""CPU kernels, which Numba compiles at first use. Each has the name of its reference's module.
+"""CPU kernels. Each module has the name of its reference's, and launches code from `loops`.
 
-`strips` and `across` are their vector operations, `tiles` the products' loops, `threads` the pool.
+Only `loops` imports Numba, and only until `compiled` has put the machine code in the cache.
 """

@@ -6,23 +6,15 @@ Each output is summed in one order, whatever the other rows and the number of th
 from collections.abc import Callable
 from typing import Any
 
-import torch
+from llvmlite import ir
 from numba import types
 
-from beamkit.kernels.cpu.strips import LINE, WIDTH, load, prefetch, splat, store
-from beamkit.kernels.cpu.threads import inlined
+from beamkit.kernels.cpu.loops.across import picked
+from beamkit.kernels.cpu.loops.entry import inlined
+from beamkit.kernels.cpu.loops.strips import INT, STRIP, load, operation, prefetch, splat, store
+from beamkit.kernels.cpu.processor import LINE, REGISTER, WIDTH
 
 _DEPTH = 512  # strips of weights at a time, so that two such blocks fit the second-level cache
-_ROWS = 192  # rows at a time, likewise
-
-
-def plan(rows: int, panels: int) -> tuple[int, int, int]:
-    """The number of items; the rows of each; and the parts into which the panels are cut."""
-    threads = torch.get_num_threads()
-    blocks = max(-(-rows // _ROWS), -(-threads // panels))
-    height = max(1, -(-rows // (6 * blocks))) * 6
-    parts = 1 if threads == 1 else min(panels, threads * (1 if panels < 16 * threads else 4))
-    return -(-rows // height) * parts, height, parts
 
 
 @inlined
@@ -34,6 +26,23 @@ def extent(item: int, out: Any, height: int, parts: int) -> Any:
         min(top + height, len(out)),
         range(part * panels // parts, (part + 1) * panels // parts),
     )
+
+
+def by_register(multiply_add: Callable[..., Any]) -> Any:
+    """An operation on three strips, from one on three registers of 32-bit integers."""
+    ints = ir.VectorType(INT, REGISTER)
+
+    def emit(builder: Any, *strips: Any) -> Any:
+        parts = []
+        for at in range(0, WIDTH, REGISTER):
+            lanes = (picked(builder, strip, strip, range(at, at + REGISTER)) for strip in strips)
+            parts.append(multiply_add(builder, *(builder.bitcast(one, ints) for one in lanes)))
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [picked(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+        return builder.bitcast(parts[0], strips[0].type)
+
+    return operation(STRIP, STRIP, STRIP, STRIP)(emit)
 
 
 def panel_loop(multiply_add: Any) -> Callable[..., None]:

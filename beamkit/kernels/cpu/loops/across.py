@@ -8,17 +8,16 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from beamkit.kernels.cpu.strips import (
+from beamkit.kernels.cpu.loops.strips import (
     FLOAT,
     INT,
-    REGISTER,
     STRIP,
-    WIDTH,
     greater,
     operation,
     repeated,
     summed,
 )
+from beamkit.kernels.cpu.processor import REGISTER, WIDTH
 
 
 def picked(builder: Any, a: Any, b: Any, lanes: Iterable[int]) -> Any:

@@ -8,15 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
-# In values. Six strips of sums, one of weights and a broadcast value fill the registers.
-REGISTER, WIDTH = (16, 64) if "+avx512bw" in FEATURES else (8, 16)
-LINE = 16  # values in a cache line
+from beamkit.kernels.cpu.processor import WIDTH
+
 # Added to a number, this rounds it to a whole one and leaves that in the lowest bits.
 ROUNDER = 1.5 * 2**23
 
@@ -86,6 +84,10 @@ def _constant(value: float) -> Any:
     return _FLOATS([FLOAT(value)] * WIDTH)
 
 
+def every_lane(value: int) -> Any:
+    return _INTS([INT(value)] * WIDTH)
+
+
 def _first_lanes(builder: Any, count: Any) -> Any:
     lanes = _INTS([INT(lane) for lane in range(WIDTH)])
     return builder.icmp_signed("<", lanes, repeated(builder, builder.trunc(count, INT)))
@@ -109,33 +111,58 @@ def summed(builder: Any, a: Any, b: Any) -> Any:
 
 splat = operation(STRIP, types.float32)(repeated)
 fma = operation(STRIP, STRIP, STRIP, STRIP)(_fused)
-address = operation(types.CPointer(types.float32), None)(lambda _, pointer: pointer)
 maximum = operation(STRIP, STRIP, STRIP)(greater)
+
+
+def _widened(builder: Any, vector: Any) -> Any:
+    if vector.type == _FLOATS:
+        return vector
+    return builder.bitcast(builder.shl(builder.zext(vector, _INTS), every_lane(16)), _FLOATS)
+
+
+def _narrowed(builder: Any, strip: Any, kind: Any) -> Any:
+    """To bfloat16, with ties to even."""
+    if kind == _FLOATS:
+        return strip
+    bits = builder.bitcast(strip, _INTS)
+    odd = builder.and_(builder.lshr(bits, every_lane(16)), every_lane(1))
+    rounded = builder.add(builder.add(bits, every_lane(0x7FFF)), odd)
+    rounded = builder.select(builder.fcmp_unordered("uno", strip, strip), every_lane(-1), rounded)
+    return builder.trunc(builder.lshr(rounded, every_lane(16)), kind)
+
+
+def _stored_as(address: Any) -> tuple[Any, str]:
+    """An array of 16-bit integers stands for one of bfloat16."""
+    if address.type.pointee == FLOAT:
+        return _FLOATS, f"v{WIDTH}f32.p0"
+    return ir.VectorType(ir.IntType(16), WIDTH), f"v{WIDTH}i16.p0"
 
 
 @operation(STRIP, None, types.intp, types.float32)
 def load(builder: Any, address: Any, count: Any, fill: Any) -> Any:
     """The `count` values from a place on, or the first WIDTH of them; then `fill`."""
-    address = builder.bitcast(address, _FLOATS.as_pointer())
-    slot = cgutils.alloca_once(builder, _FLOATS)
+    kind, suffix = _stored_as(address)
+    address, slot = builder.bitcast(address, kind.as_pointer()), cgutils.alloca_once(builder, kind)
     with _whole_or_part(builder, count) as (whole, part):
         with whole:
-            builder.store(builder.load(address, align=4), slot)
+            builder.store(builder.load(address, align=2), slot)
         with part:
-            masked = address, INT(4), _first_lanes(builder, count), repeated(builder, fill)
-            builder.store(call(builder, f"llvm.masked.load.v{WIDTH}f32.p0", _FLOATS, *masked), slot)
-    return builder.load(slot)
+            fill = _narrowed(builder, repeated(builder, fill), kind)
+            masked = address, INT(2), _first_lanes(builder, count), fill
+            builder.store(call(builder, f"llvm.masked.load.{suffix}", kind, *masked), slot)
+    return _widened(builder, builder.load(slot))
 
 
 @operation(types.none, None, types.intp, STRIP)
 def store(builder: Any, address: Any, count: Any, strip: Any) -> None:
-    address = builder.bitcast(address, _FLOATS.as_pointer())
+    kind, suffix = _stored_as(address)
+    address, strip = builder.bitcast(address, kind.as_pointer()), _narrowed(builder, strip, kind)
     with _whole_or_part(builder, count) as (whole, part):
         with whole:
-            builder.store(strip, address, align=4)
+            builder.store(strip, address, align=2)
         with part:
-            masked = strip, address, INT(4), _first_lanes(builder, count)
-            call(builder, f"llvm.masked.store.v{WIDTH}f32.p0", ir.VoidType(), *masked)
+            masked = strip, address, INT(2), _first_lanes(builder, count)
+            call(builder, f"llvm.masked.store.{suffix}", ir.VoidType(), *masked)
 
 
 @operation(types.none, None)
@@ -143,6 +170,22 @@ def prefetch(builder: Any, address: Any) -> None:
     """Start a line on its way to the second-level cache. The place may be out of bounds."""
     address = builder.bitcast(address, cgutils.voidptr_t)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(2), INT(1))
+
+
+@intrinsic
+def flat(_: Any, array: Any) -> Any:
+    """A pointer to the array's first value."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+@intrinsic
+def line_values(_: Any, array: Any) -> Any:
+    """How many of the array's values a cache line holds, as a constant."""
+    return types.int64(array), lambda *_: ir.IntType(64)(512 // array.dtype.bitwidth)
 
 
 @operation(STRIP, STRIP)
@@ -156,7 +199,7 @@ def exp(builder: Any, x: Any) -> Any:
     series = _constant(1 / math.factorial(7))
     for degree in range(6, -1, -1):
         series = _fused(builder, series, rest, _constant(1 / math.factorial(degree)))
-    power = builder.shl(builder.bitcast(rounded, _INTS), _INTS([INT(23)] * WIDTH))
+    power = builder.shl(builder.bitcast(rounded, _INTS), every_lane(23))
     # Far above the subnormal numbers, with which every later product would be slow.
     negligible = builder.fcmp_ordered("<", x, _constant(-60))
     product = builder.fmul(series, builder.bitcast(power, _FLOATS))
