@@ -14,6 +14,7 @@ from transformers.utils import cached_file, logging
 from beamkit.constraints.guide import GuideCompiler
 from beamkit.constraints.vocabulary import Vocabulary
 from beamkit.errors import ModelError, RowError, UsageError, first_line
+from beamkit.models.diagnosis import diagnose
 
 _TOKENIZER_FILES = ("tokenizer*.json", "vocab.*", "*.model", "*.spm")
 # transformers writes an enormous number for a tokenizer that has no limit.
@@ -108,8 +109,11 @@ class ModelInfo:
 
 
 @contextlib.contextmanager
-def loading(what: str, remedy: str) -> Iterator[None]:
-    """Silence transformers' own reports, and turn its many exception types into one."""
+def loading(what: str, remedy: str | None = None) -> Iterator[None]:
+    """Silence transformers' own reports, and turn its many exception types into one.
+
+    Without a remedy, `what` is a model's name, and the cause is looked for.
+    """
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -118,6 +122,8 @@ def loading(what: str, remedy: str) -> Iterator[None]:
     except ModelError:
         raise
     except Exception as error:
+        if remedy is None:
+            raise diagnose(what, error) from error
         raise ModelError(
             f"Cannot load {what}: {first_line(error).rstrip('.')}. {remedy}"
         ) from error
@@ -125,12 +131,6 @@ def loading(what: str, remedy: str) -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
-
-
-MODEL_REMEDY = (
-    "Pass --model with a Hugging Face name that this machine can download, or a local folder; "
-    "google-t5/t5-small, for one, translates English to German, French and Romanian."
-)
 
 
 def generation_settings(config: Any) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def _generation_config(name: str, revision: str | None) -> Any:
 def load_info(name: str, revision: str | None = None) -> ModelInfo:
     if revision is not None and Path(name).is_dir():
         raise UsageError(f"{name} is a folder, which has no revisions. Leave out --revision.")
-    with loading(f"the model {name!r}", MODEL_REMEDY):
+    with loading(name):
         config = AutoConfig.from_pretrained(name, revision=revision)
         generation = _generation_config(name, revision)
         folder, tokenizer, commit = Path(name), None, None

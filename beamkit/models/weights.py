@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from beamkit.errors import ModelError
 from beamkit.models.decoder import Decoder
 from beamkit.models.families import FAMILIES
-from beamkit.models.info import MODEL_REMEDY, ModelInfo, loading
+from beamkit.models.info import ModelInfo, loading
 from beamkit.models.int8 import Int8Linear, ScreenedHead
 from beamkit.models.linear import Linear, replace_modules
 from beamkit.models.norm import fuse_norms
@@ -53,7 +53,7 @@ def load_decoder(
     info: ModelInfo, device: torch.device, dtype: torch.dtype, adapter: str | None
 ) -> Decoder:
     loader = AutoModelForSeq2SeqLM if info.is_encoder_decoder else AutoModelForCausalLM
-    with loading(f"the weights of {info.name!r}", MODEL_REMEDY):
+    with loading(info.name):
         model, report = loader.from_pretrained(
             info.name, revision=info.revision, dtype=dtype, output_loading_info=True
         )
@@ -61,7 +61,7 @@ def load_decoder(
     if missing := sorted(set(report["missing_keys"]) - {"final_logits_bias"}):
         raise ModelError(
             f"{info.name} lacks {len(missing)} of the weights needed to generate text, such as "
-            f"{missing[0]}. {MODEL_REMEDY}"
+            f"{missing[0]}. Pass --model with a checkpoint that was saved whole, with its head."
         )
     if adapter is not None:
         model = _merge_adapter(model, adapter)
