@@ -1,7 +1,7 @@
 """A query as text: finding it in a model's answer, tidying it, and editing its tokens."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sqlglot.dialects.dialect import Dialect as Reader
 from sqlglot.errors import TokenError
@@ -10,7 +10,7 @@ from sqlglot.tokens import Token
 from beamkit.sql.dialects import SQLITE, Dialect
 
 _STARTS = re.compile(r"(?i)\s*(?:select\b|with\b|--|/\*|\()")
-_OPENING = re.compile(r"(?i)`{3,}[ \t]*(?:(?:sqlite|sql|duckdb|postgresql|postgres|pgsql)\b)?")
+_OPENING = re.compile(r"(?i)`{3,}[ \t]*(?P<label>(?:[a-z]{0,7}sql|sqlite3?|duckdb|postgres)\b)?")
 # Strings are matched too, so that a fence inside one is passed over.
 _CLOSING = re.compile(r"'[^'\n]*'|(`{3,})")
 _GAP = r"(?P<gap>(?:\s|--[^\n]*|/\*.*?\*/)+)"
@@ -21,13 +21,42 @@ _PIECES = {
 }
 
 
+def _closing(text: str, start: int) -> re.Match[str] | None:
+    return next((match for match in _CLOSING.finditer(text, start) if match[1]), None)
+
+
+def _starts_in_block(text: str) -> bool:
+    """Whether the prompt opened the first block. Prose may start with "With" or "Select" too."""
+    if not _STARTS.match(text):
+        return False
+    fence = _closing(text, 0)
+    if not (opening := fence and _OPENING.match(text, fence.start())):
+        return True
+    are_paired = len(_OPENING.findall(text)) % 2 == 0
+    return not (opening["label"] or (are_paired and _STARTS.match(text, opening.end())))
+
+
+def _blocks(text: str) -> Iterator[tuple[bool, str]]:
+    """Whether each is labelled as SQL or starts like a query, and its contents."""
+    at, is_open = 0, _starts_in_block(text)
+    while (opening := None if is_open else _OPENING.search(text, at)) or is_open:
+        start = opening.end() if opening else 0
+        closing = _closing(text, start)
+        if block := text[start : closing and closing.start()].strip():
+            yield bool((opening and opening["label"]) or _STARTS.match(block)), block
+        at, is_open = closing.end() if closing else len(text), False
+
+
 def unfence(text: str) -> str:
-    """The contents of the first Markdown code block, either fence of which may be missing."""
-    if not _STARTS.match(text) and (opening := _OPENING.search(text)):
-        # With nothing after it, it is the end of a block that the prompt opened.
-        text = text[opening.end() :].strip() or text[: opening.start()]
-    closing = next((match for match in _CLOSING.finditer(text) if match[1]), None)
-    return text[: closing and closing.start()].strip()
+    """The last Markdown code block that has a query. Either of its fences may be missing.
+
+    Earlier blocks are drafts, and a later one without a query shows what it returns.
+    """
+    if not _STARTS.match(text):
+        text = text.split("</think>", 1)[-1]
+    if blocks := list(_blocks(text)):
+        return max(reversed(blocks), key=lambda block: block[0])[1]
+    return _OPENING.split(text, 1)[0].strip()
 
 
 def tokens(sql: str, dialect: Dialect) -> list[Token] | None:
