@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 from beamkit.engines.base import Engine
 from beamkit.engines.loader import Starter
 from beamkit.errors import UsageError
+from beamkit.job.progress import Reporter
 from beamkit.job.record import changed, run_record
 from beamkit.job.settings import Job
 from beamkit.job.solving import Event, Pending, solve_rows
+from beamkit.messages import warn
 from beamkit.models.info import load_info
 from beamkit.models.settings import resolve_settings
+from beamkit.tasks.solver import Solver
 
 
 class Runner(NamedTuple):
@@ -21,28 +24,42 @@ class Runner(NamedTuple):
     workers: int = 0
 
 
+def _announce(solver: Solver, job: Job) -> None:
+    for note in solver.notes:
+        Reporter(job.quiet).note(note)
+    for warning in solver.warnings:
+        warn(warning)
+
+
 @contextlib.contextmanager
-def engine_runner(engine: Engine, job: Job, columns: Mapping[str, str]) -> Iterator[Runner]:
+def engine_runner(
+    engine: Engine, job: Job, columns: Mapping[str, str], announce: bool = False
+) -> Iterator[Runner]:
     # An engine may hold less context than the model does, so the solver takes its view.
     with contextlib.closing(job.task.solver(engine.info, job.params)) as solver:
         record = run_record(job, engine, solver.params, columns)
+        record["task"] |= job.task.added_to_record()
+        if announce:
+            _announce(solver, job)
         yield Runner(record, lambda rows: solve_rows(engine, solver, rows))
 
 
 @contextlib.contextmanager
 def start_runner(
-    job: Job, columns: Mapping[str, str], rows: int | None, start: Starter
+    job: Job, columns: Mapping[str, str], rows: int | None, start: Starter, announce: bool = True
 ) -> Iterator[Runner]:
     with contextlib.ExitStack() as stack:
         if isinstance(engine := job.model, Engine):
             if given := [*changed(job.engine_options), *changed(job.ray)]:
                 raise UsageError(f"{', '.join(given)} cannot be set on an engine that is loaded.")
             job = replace(job, engine_options=engine.options)
-            yield stack.enter_context(engine_runner(engine, job, columns))
+            yield stack.enter_context(engine_runner(engine, job, columns, announce))
             return
         info = load_info(job.model or job.task.default_model(), job.engine_options.revision)
         with contextlib.closing(job.task.solver(info, job.params)) as trial:
             resolve_settings(info, trial.params)
+            if announce:
+                _announce(trial, job)
         if job.ray:
             from beamkit.job.ray.pool import ray_runner
 

@@ -103,7 +103,7 @@ def _from_name(name: str) -> str | None:
             "server. Pass --model with the model's Hugging Face name, of the form owner/model."
         )
     if name.startswith((".", "~", "/")) or "\\" in name or name.count("/") > 1:
-        return "There is no such folder. Check the path."
+        return "There is no such folder. Pass --model with one that exists, or a Hugging Face name."
     return None
 
 

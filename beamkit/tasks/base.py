@@ -1,9 +1,11 @@
 """What a task is."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from beamkit.errors import UsageError
 from beamkit.formats.columns import text_column
@@ -66,3 +68,28 @@ class Task(Settings, ABC):
 
     def constrained(self, params: BeamParams) -> BeamParams:
         return params
+
+    def added_to_record(self) -> dict[str, Any]:
+        """Settings that are recorded only where they are given."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptedTask(Task):
+    """A task that may put its rows to a chat model."""
+
+    chat_args: Annotated[
+        Mapping[str, Any] | None,
+        Setting(
+            "A variable for the chat template, such as enable_thinking=true.",
+            "--chat-arg",
+            metavar="NAME=VALUE",
+            recorded=False,
+        ),
+    ] = None
+
+    def added_to_record(self) -> dict[str, Any]:
+        # As text, since a journal takes a false value for one that was not given.
+        pairs = sorted((self.chat_args or {}).items())
+        given = [f"{name}={json.dumps(value, default=str)}" for name, value in pairs]
+        return {"chat_args": given} if given else {}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from beamkit.params import BeamParams
 from beamkit.setting import Setting
-from beamkit.tasks.base import PLACE, Task, Template
+from beamkit.tasks.base import PLACE, PromptedTask, Template
 
 if TYPE_CHECKING:
     from beamkit.formats.files import Files
@@ -19,7 +19,7 @@ _FORMS = ("choices", "regex", "json_schema", "grammar")
 
 
 @dataclass(frozen=True)
-class Generate(Task):
+class Generate(PromptedTask):
     """Continue each row. The default model is HuggingFaceTB/SmolLM2-360M-Instruct."""
 
     name = "generate"
@@ -61,4 +61,5 @@ class Generate(Task):
     def solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":
         from beamkit.tasks.prompts import Prompter, PromptSolver
 
-        return PromptSolver(Prompter(info, params, self.template or PLACE, self.chat))
+        template = self.template or PLACE
+        return PromptSolver(Prompter(info, params, template, self.chat, chat_args=self.chat_args))

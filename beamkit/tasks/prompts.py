@@ -2,8 +2,9 @@
 
 import bisect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from beamkit.errors import RowError, UnsupportedError
 from beamkit.formats.columns import Row
@@ -12,10 +13,13 @@ from beamkit.models.info import ModelInfo
 from beamkit.models.settings import prompt_limit
 from beamkit.params import BeamParams
 from beamkit.tasks.base import PLACE
-from beamkit.tasks.chat import chat_tokens, literal
-from beamkit.tasks.solver import Search, Solver, Solving, finished, hypotheses, text_of
+from beamkit.tasks.chat import Chat, literal, refuse_chat_args
+from beamkit.tasks.reasoning import answers
+from beamkit.tasks.solver import Search, Searching, Solver, Solving, finished, text_of
+from beamkit.text.alphabet import Alphabet
 from beamkit.text.sentences import has_words
 from beamkit.text.suspect import suspicions
+from beamkit.types import Hypothesis
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,30 @@ class Prompter:
     template: str = PLACE
     chat: bool = False
     source_code: str | None = None  # for tokenizers that mark the source's language themselves
+    chat_args: Mapping[str, Any] | None = None
+    chat_fields: Mapping[str, str] = field(default_factory=dict)  # beside a message's text
+    plain_punctuation: bool = False  # in place of typographic marks that the model lacks
+    # The spellings of tokens that name a language, which are no part of a text, by id.
+    language_tokens: Mapping[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.info.need_tokenizer()
         if self.chat and not self.info.has_chat_template:
             raise UnsupportedError(f"{self.info.name} has no chat template. Leave out --chat.")
+        if self.chat_format is None:
+            refuse_chat_args(self.info, self.chat_args)
+
+    @cached_property
+    def chat_format(self) -> Chat | None:
+        return Chat(self.info, self.chat_args, self.chat_fields) if self.chat else None
+
+    @cached_property
+    def alphabet(self) -> Alphabet:
+        def spell(text: str) -> str:
+            tokens = self.info.encode(text, special_tokens=False)
+            return str(self.info.tokenizer.decode(tokens, skip_special_tokens=True))
+
+        return Alphabet(spell)
 
     @cached_property
     def unknown_id(self) -> int | None:
@@ -41,9 +64,11 @@ class Prompter:
     def _encode(self, text: str, limit: int | None = None) -> tuple[int, ...]:
         if self.source_code and self.info.tokenizer.src_lang != self.source_code:
             self.info.tokenizer.src_lang = self.source_code
-        if self.chat:
+        if self.plain_punctuation:
+            text = self.alphabet.readable(text)
+        if chat := self.chat_format:
             content = self.template.replace(PLACE, literal(self.info, text))
-            return chat_tokens(self.info, [{"role": "user", "content": content}])
+            return chat.tokens([chat.user(content)])
         return tuple(self.info.encode(self.template.replace(PLACE, text), limit=limit))
 
     def fits(self, text: str) -> bool:
@@ -62,6 +87,19 @@ class Prompter:
         kept = bisect.bisect(range(len(text)), False, key=lambda end: not self.fits(text[:end]))
         return self._encode(text[: kept - 1]), ["truncated"]
 
+    def _without_codes(self, one: Hypothesis) -> Hypothesis:
+        text = one.text
+        for token in self.language_tokens.keys() & set(one.token_ids):
+            text = text.replace(self.language_tokens[token], "")
+        return one if text == one.text else replace(one, text=text.lstrip())
+
+    def search(
+        self, prompt: tuple[int, ...], params: BeamParams
+    ) -> Searching[tuple[list[Hypothesis], list[str]]]:
+        """The hypotheses, with neither reasoning nor language codes in their texts; and flags."""
+        found, flags = yield from answers(self.chat_format, Search(prompt, params))
+        return list(map(self._without_codes, found)), flags
+
 
 class PromptSolver(Solver):
     """One search for each row."""
@@ -69,7 +107,7 @@ class PromptSolver(Solver):
     def __init__(self, prompter: Prompter):
         self._prompter, self.params = prompter, prompter.params
 
-    def _conversation(self, messages: list[Mapping[str, str]]) -> tuple[int, ...]:
+    def _conversation(self, chat: Chat, messages: list[Mapping[str, str]]) -> tuple[int, ...]:
         info = self._prompter.info
         if not all(
             isinstance(one, Mapping) and {"role", "content"} <= set(one) for one in messages
@@ -77,19 +115,19 @@ class PromptSolver(Solver):
             raise RowError("Each message of a conversation needs a role and a content.")
         if self._prompter.template != PLACE:
             raise RowError("A template applies to a text, and this row is a conversation.")
-        tokens = chat_tokens(info, literal(info, messages))
+        tokens = chat.tokens(literal(info, messages))
         if len(tokens) > (limit := prompt_limit(info, self.params) or len(tokens)):
             raise RowError(f"The conversation has {len(tokens)} tokens; {limit} fit. Shorten it.")
         return tokens
 
     def solve(self, row: Row) -> Solving:
         flags: list[str] = []
-        if self._prompter.chat and isinstance(row["text"], list):
-            prompt = self._conversation(row["text"])
+        if (chat := self._prompter.chat_format) and isinstance(row["text"], list):
+            prompt = self._conversation(chat, row["text"])
         else:
             prompt, flags = self._prompter(text_of(row))
-        (result,) = yield [Search(prompt, self.params)]
-        nbest = hypotheses(result)
+        nbest, more = yield from self._prompter.search(prompt, self.params)
+        flags += more
         if not self.params.constraints.structured:
             flags += suspicions(str(row["text"]), nbest[0].text)
         return finished(nbest, flags)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from beamkit.errors import RowError
 from beamkit.formats.columns import Row
@@ -21,14 +21,19 @@ class Search(NamedTuple):
     shared_tokens: int = 0
 
 
-# A row's work: it yields searches and is sent their results, as often as it needs.
-Solving = Generator[Sequence[Search], Sequence[Result], Outcome]
+T = TypeVar("T")
+# Work that yields searches and is sent their results, as often as it needs.
+Searching = Generator[Sequence[Search], Sequence[Result], T]
+Solving = Searching[Outcome]  # a row's
 
 
 class Solver(ABC):
     """A task, set up for one model and one input."""
 
     params: BeamParams
+    # To tell the user once, before the job starts: what was chosen, and what had to be assumed.
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     @abstractmethod
     def solve(self, row: Row) -> Solving:

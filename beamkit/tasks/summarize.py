@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from beamkit.errors import UnsupportedError
 from beamkit.params import BeamParams
-from beamkit.tasks.base import PLACE, Task, Template
+from beamkit.tasks.base import PLACE, PromptedTask, Template
 
 if TYPE_CHECKING:
     from beamkit.models.info import ModelInfo
@@ -16,7 +16,7 @@ _CHAT_TEMPLATE = "Summarize the following text in a few sentences.\n\n{text}"
 
 
 @dataclass(frozen=True)
-class Summarize(Task):
+class Summarize(PromptedTask):
     """Summarise each row. The default model is facebook/bart-large-cnn."""
 
     name = "summarize"
@@ -45,4 +45,8 @@ class Summarize(Task):
         from beamkit.tasks.prompts import Prompter, SummarySolver
 
         chat = info.has_chat_template and not info.is_encoder_decoder
-        return SummarySolver(Prompter(info, params, self.template or self._template(info), chat))
+        template = self.template or self._template(info)
+        prompter = Prompter(info, params, template, chat, chat_args=self.chat_args)
+        if prompter.chat_format:
+            prompter.chat_format.check()
+        return SummarySolver(prompter)

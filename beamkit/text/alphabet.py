@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
+from beamkit.text.punctuation import PLAIN, plainly
 from beamkit.text.scripts import JOINED_LETTER
 from beamkit.text.spans import Span
 
@@ -21,9 +22,18 @@ class Alphabet:
 
     def __init__(self, spell: Callable[[str], str]):
         self._spell = spell
-        self.lacks = lru_cache(2**16)(self._lacks)
+        self._is_lost = lru_cache(2**16)(self._loses)
 
-    def _lacks(self, char: str) -> bool:
+    def lacks(self, char: str) -> bool:
+        """Whether the model can read neither the character nor a plain form of it."""
+        return self._is_lost(char) and (char not in PLAIN or any(map(self._is_lost, PLAIN[char])))
+
+    def readable(self, text: str) -> str:
+        """The text with plain punctuation for the typographic marks that the model lacks."""
+        marks = PLAIN.keys() & set(text)
+        return plainly(text, {one for one in marks if self._is_lost(one) and not self.lacks(one)})
+
+    def _loses(self, char: str) -> bool:
         category = unicodedata.category(char)
         if char.isspace() or category in (*_INVISIBLE, "Cc"):
             return False
@@ -39,6 +49,11 @@ class Alphabet:
 
         run = text[start:end]
         if any(map(_stands_alone, run)) or all(unicodedata.category(c) == "So" for c in run):
+            return start, end
+        # Punctuation is no part of a word unless it stands inside one, as in `col·legi`.
+        inside = text[start - 1 : start].isalpha() and text[end : end + 1].isalpha()
+        kinds = {unicodedata.category(char) for char in run}
+        if all(kind.startswith("P") for kind in kinds) and (not inside or "Pd" in kinds):
             return start, end
         while start and joins(text[start - 1]):
             start -= 1

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import langcodes
-
 from beamkit.errors import UsageError
+from beamkit.text.language_tags import Tag, family, from_code, from_name, likely, script_of
 from beamkit.text.scripts import UNSPACED_SCRIPTS
 
 WESTERN_CODE_PAGE = "windows-1252"
@@ -21,48 +20,22 @@ _CODE_PAGES = {
     "windows-1257": ("et", "lt", "lv"),
     "windows-1258": ("vi",),
 }
-
-
-def _from_code(code: str) -> langcodes.Language | None:
-    try:
-        tag = langcodes.Language.get(code)
-    except ValueError:
-        return None
-    return tag if tag.language and langcodes.tag_is_valid(tag.language) else None
-
-
-def _find(name: str) -> langcodes.Language | None:
-    try:
-        return langcodes.find(name)
-    except LookupError:
-        return None
-
-
-def _from_name(name: str) -> langcodes.Language | None:
-    """langcodes takes any name that this one begins with, and so `Malayalum` for Malay."""
-    if (tag := _find(name)) is None or _find(name[:-1]) != tag:
-        return tag
-    own = (tag.display_name(), tag.language_name(), tag.autonym())
-    return tag if name.casefold() in map(str.casefold, own) else None
-
-
-def _family(tag: langcodes.Language) -> str | None:
-    """The same for a macrolanguage and its main member: `ar` and `arb`, `no` and `nb`."""
-    language = tag.prefer_macrolanguage().language
-    return "no" if language == "nb" else language
+# Even their likeliest territory or script is only one standard among others, and so worth naming.
+_SEVERAL_TERRITORIES = ("ar", "en", "es", "fr", "pt")
+_SEVERAL_SCRIPTS = ("sr", "zh")
 
 
 @dataclass(frozen=True)
 class Language:
     given: str
-    tag: langcodes.Language
+    tag: Tag
 
     @staticmethod
     def parse(name: str) -> "Language":
         """`de`, `German`, `Deutsch`, `deu_Latn` and `de-DE` all name German."""
-        tag = _from_code(name.strip())
+        tag = from_code(name.strip())
         if tag is None and len(name.strip()) > 3:
-            tag = _from_name(name.strip())
+            tag = from_name(name.strip())
         if tag is None:
             raise UsageError(
                 f"{name!r} names no language. Give a code or name, such as de, deu_Latn or German."
@@ -72,7 +45,7 @@ class Language:
     @staticmethod
     def of_model(code: str) -> "Language | None":
         """None unless `code` is a single language: Marian also has groups, such as `gem`."""
-        tag = _from_code(code) if re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", code) else None
+        tag = from_code(code) if re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", code) else None
         if tag is None or tag.language_name().endswith("languages") or len(tag.language or "") > 3:
             return None
         return Language(code, tag)
@@ -83,46 +56,85 @@ class Language:
         return self.tag.prefer_macrolanguage().language or self.given
 
     @property
+    def script(self) -> str | None:
+        return script_of(self.tag)
+
+    @property
+    def named_script(self) -> str | None:
+        """The script, if it was asked for: outright, or by a territory as in `zh-TW`."""
+        implied = self.tag.territory and (
+            self.code in _SEVERAL_SCRIPTS or self.script != script_of(Tag.make(self.tag.language))
+        )
+        return self.script if self.tag.script or implied else None
+
+    @property
+    def region(self) -> str | None:
+        """The territory, unless it goes without saying, as in `de-DE`."""
+        usual = likely(Tag.make(self.tag.language)).territory
+        obvious = self.tag.territory == usual and self.code not in _SEVERAL_TERRITORIES
+        return None if obvious or self.tag.territory == "XX" else self.tag.territory
+
+    @property
     def name(self) -> str:
-        """In English, with the script where it is not the language's usual one."""
-        plain = langcodes.Language.get(self.tag.language or self.given)
-        if self._script == plain.maximize().script:
-            return plain.display_name()
-        return plain.update_dict({"script": self._script}).display_name()
+        """In English, with any script, region and variant that set it apart."""
+        plain = Tag.make(self.tag.language)
+        unusual = self.script != script_of(plain) or self.code in _SEVERAL_SCRIPTS
+        details = [
+            unusual and self.named_script and Tag.make(script=self.script).script_name(),
+            self.region and self.tag.territory_name(),
+            *(self.tag.variants or ()),
+        ]
+        detail = ", ".join(one for one in details if one)
+        return plain.language_name() + (f" ({detail})" if detail else "")
 
     @property
     def column_names(self) -> tuple[str, ...]:
         """What a column of its texts may be called."""
-        return self.given, self.code, self.name, f"translation.{self.code}"
-
-    @property
-    def _script(self) -> str | None:
-        return self.tag.maximize().script
+        codes = (self.code, *["fil"] * (self.code == "tl"))
+        names = (self.name, self.tag.language_name())
+        nested = (f"translation.{code}" for code in codes)
+        return tuple(dict.fromkeys([self.given, *codes, *names, *nested]))
 
     @property
     def uses_spaces(self) -> bool:
-        return not any(self._script in script.codes for script in UNSPACED_SCRIPTS)
+        return not any(self.script in script.codes for script in UNSPACED_SCRIPTS)
 
     @property
     def code_page(self) -> str | None:
         return next((page for page, codes in _CODE_PAGES.items() if self.code in codes), None)
 
+    def _distance(self, code: str) -> tuple[int, ...] | None:
+        """None for a code that cannot stand for this language."""
+        if code == self.given:
+            return ()
+        if (tag := from_code(code)) is None or family(tag) != family(self.tag):
+            return None
+        other_script = None not in (self.script, script_of(tag)) and script_of(tag) != self.script
+        if other_script and tag.script and self.tag.script:
+            return None
+        # Such a code names a variety by itself: prs is Dari, and pob is Brazilian.
+        is_variety = tag.territory and tag.territory not in re.split("[-_]", code.upper())[1:]
+        if is_variety and tag.territory != self.tag.territory:
+            return None
+        territories = [self.tag.territory, None, likely(self.tag).territory, tag.territory]
+        return (
+            other_script,
+            territories.index(tag.territory),
+            tag.variants != self.tag.variants,
+            # Beside cmn_Hans, a model's plain zho is a mixture of scripts.
+            self.code in _SEVERAL_SCRIPTS and not (tag.script or tag.territory),
+            tag.language != self.tag.language,
+            # hbs and sh are read as sr-Latn, but are the whole of Serbo-Croatian.
+            (tag.script or "").lower() not in code.lower(),
+            (tag.script is None) == (tag.territory is None),
+        )
+
     def among(self, codes: Iterable[str]) -> str | None:
-        """The code for this language, if there is one. A neighbouring language does not count."""
-        ranked = []
-        for code in codes:
-            tag = _from_code(code)
-            if tag is None or _family(tag) != _family(self.tag):
-                continue
-            other_script = tag.script is not None and tag.script != self._script
-            if other_script and self.tag.script is not None and code != self.given:
-                continue
-            differences = (
-                code != self.given,
-                other_script,
-                tag.language != self.tag.language,
-                tag.territory != self.tag.territory,
-                tag.script is None,
-            )
-            ranked.append((differences, code))
+        """The nearest code for this language, if any. A neighbouring language does not count."""
+        ranked = [(far, code) for code in codes if (far := self._distance(code)) is not None]
         return min(ranked)[1] if ranked else None
+
+    def is_written_by(self, code: str) -> bool:
+        """Whether a code that `among` chose gives the script that was asked for."""
+        tag = from_code(code)
+        return tag is None or self.named_script is None or script_of(tag) in (None, self.script)

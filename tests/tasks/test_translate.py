@@ -134,3 +134,26 @@ def test_suspect_rows_are_flagged(engine):
     assert translate(engine, ["Go on."], mute)[0]["flags"] == ["empty"]
     short = replace(stuck, max_tokens=2)
     assert "length_ratio" in translate(engine, ["The museum will stay closed."], short)[0]["flags"]
+
+
+@pytest.mark.parametrize("split", [True, False])
+def test_typographic_marks_that_the_model_lacks_reach_it_plain(engine, asked, split):
+    plain = {
+        "We don’t know “why” it’s late.": "We don't know \"why\" it's late.",
+        "The plan—approved yesterday—failed.": "The plan - approved yesterday - failed.",
+        "L’homme n’est pas d’accord aujourd’hui.": "L'homme n'est pas d'accord aujourd'hui.",
+        "Il dit « non » au nord–est.": 'Il dit "non" au nord-est.',
+        "Er sagt »nein« und ‚ja‘.": "Er sagt \"nein\" und 'ja'.",
+    }
+    tokenizer = engine.info.tokenizer
+    assert all(tokenizer.unk_token_id in tokenizer(text).input_ids for text in plain)
+    rows = translate(engine, list(plain), split=split)
+    assert [list(r.prompt) for r in asked] == tokenizer(list(plain.values())).input_ids
+    assert not any("pieced" in row["flags"] for row in rows)
+
+
+def test_typographic_marks_stay_without_protection_and_inside_spans(engine, asked):
+    (row,) = translate(engine, ["It’s late."], protect=False)
+    assert list(asked[0].prompt) == engine.info.tokenizer("It’s late.").input_ids
+    assert "lost_characters" in row["flags"]
+    assert '<a title="it’s">' in translate(engine, ['Go <a title="it’s">on</a>.'])[0]["prediction"]

@@ -96,7 +96,8 @@ class RayWorker:
         with contextlib.suppress(OSError):
             os.chdir(folder)
         try:
-            runner = start_runner(replace(job, ray=RayOptions()), columns, None, start_engine)
+            alone = replace(job, ray=RayOptions())
+            runner = start_runner(alone, columns, None, start_engine, announce=False)
             self._runner = self._stack.enter_context(runner)
         except BeamkitError as error:
             ray.get(exchange.started.remote(error))

@@ -12,7 +12,7 @@ from beamkit.params import BeamParams
 from beamkit.setting import Setting
 from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import DatabaseSetting
-from beamkit.tasks.base import Task
+from beamkit.tasks.base import PromptedTask
 
 if TYPE_CHECKING:
     from beamkit.formats.files import Files
@@ -44,7 +44,7 @@ def _dialect(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class TextToSql(Task):
+class TextToSql(PromptedTask):
     """Answer each question with a query that runs.
 
     The default model is Qwen/Qwen2.5-Coder-1.5B-Instruct.

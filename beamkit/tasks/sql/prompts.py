@@ -2,9 +2,10 @@
 
 import bisect
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beamkit.errors import RowError
 from beamkit.models.info import ModelInfo
@@ -12,7 +13,7 @@ from beamkit.sql.grammar import grammar_can_hold
 from beamkit.sql.prompt import OPENING_FENCE, Question, fill
 from beamkit.sql.relevance import Relevance
 from beamkit.sql.schema import Schema
-from beamkit.tasks.chat import chat_tokens, literal
+from beamkit.tasks.chat import Chat, literal, refuse_chat_args
 
 
 class SqlPrompt(NamedTuple):
@@ -27,22 +28,35 @@ def _common(first: tuple[int, ...], second: tuple[int, ...]) -> int:
 
 
 class SqlPrompter:
-    def __init__(self, info: ModelInfo, template: str | None, limit: int | None, grammar: bool):
+    def __init__(
+        self,
+        info: ModelInfo,
+        template: str | None,
+        limit: int | None,
+        grammar: bool,
+        chat_args: Mapping[str, Any] | None = None,
+    ):
         info.need_tokenizer()
         self._info, self._template, self._limit = info, template, limit or math.inf
-        self._grammar, self._chat = grammar, info.has_chat_template
+        self._grammar = grammar
+        self.chat = Chat(info, chat_args) if info.has_chat_template else None
+        if self.chat:
+            self.chat.check()
+        else:
+            refuse_chat_args(info, chat_args)
         # Left to itself, a chat model starts with prose. A user's template is sent as it is.
         self._opens = template is None and not info.is_encoder_decoder
         ends_open = (template or "").rstrip().endswith(OPENING_FENCE.strip())
-        self.in_fence = self._opens or (ends_open and not self._chat)
+        self.in_fence = self._opens or (ends_open and not self.chat)
+        self.opening = OPENING_FENCE * self._opens
         self._relevance = lru_cache(16)(Relevance)
         self._head = lru_cache(256)(self._fixed_head)
 
     def _encode(self, schema: Schema, question: Question) -> tuple[int, ...]:
         text = fill(self._template, schema, question)
-        if self._chat:
-            message = {"role": "user", "content": literal(self._info, text)}
-            return chat_tokens(self._info, [message], OPENING_FENCE * self._opens)
+        if chat := self.chat:  # reasoning comes before the opening
+            message = chat.user(literal(self._info, text))
+            return chat.tokens([message], "" if chat.thinks else self.opening)
         return tuple(self._info.encode(text + f"\n\n{OPENING_FENCE}" * self._opens))
 
     def _fixed_head(self, schema: Schema) -> tuple[int, ...]:

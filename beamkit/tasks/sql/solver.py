@@ -13,6 +13,8 @@ from beamkit.sql.candidates import Candidate, Candidates
 from beamkit.sql.catalog import Database
 from beamkit.sql.grammar import query_grammar
 from beamkit.sql.prompt import FENCE, Question
+from beamkit.tasks.chat import Chat
+from beamkit.tasks.reasoning import reason_first
 from beamkit.tasks.solver import Search, Solver, Solving, entry, text_of
 from beamkit.tasks.sql import TextToSql
 from beamkit.tasks.sql.prompts import SqlPrompter
@@ -22,6 +24,7 @@ _WIDER = 4
 # repeats are meant for prose: a query has to repeat its names.
 _DEFAULTS = BeamParams(length_penalty=0.0, repetition_penalty=1.0, no_repeat_ngram_size=0)
 _MAX_TOKENS = 256
+_TAG_TOKENS = 32  # enough for the tags around a model's reasoning, and the fence after it
 
 
 def _settings(task: TextToSql, info: ModelInfo, asked: BeamParams) -> BeamParams:
@@ -47,9 +50,12 @@ class SqlSolver(Solver):
     def __init__(self, task: TextToSql, info: ModelInfo, params: BeamParams):
         self._task, self._kept = task, params.n_best
         self.params = _settings(task, info, params)
-        limits = (prompt_limit(info, self.params), task.max_prompt_tokens)
+        room = self.params
+        if info.has_chat_template and Chat(info, task.chat_args).thinks:
+            room = replace(room, max_tokens=2 * (room.max_tokens or _MAX_TOKENS) + _TAG_TOKENS)
+        limits = (prompt_limit(info, room), task.max_prompt_tokens)
         limit = min(filter(None, limits), default=None)
-        self._prompter = SqlPrompter(info, task.template, limit, task.grammar)
+        self._prompter = SqlPrompter(info, task.template, limit, task.grammar, task.chat_args)
         if self._prompter.in_fence and not params.ignore_eos:
             stop = (*self.params.constraints.stop, FENCE)
             self.params = replace(self.params, constraints=replace(params.constraints, stop=stop))
@@ -73,13 +79,16 @@ class SqlSolver(Solver):
         if task.grammar:
             grammar = query_grammar(prompt.schema, self._prompter.in_fence)
             params = replace(params, constraints=replace(params.constraints, grammar=grammar))
+        search, flags = Search(prompt.tokens, params, prompt.shared_tokens), list[str]()
+        if (chat := self._prompter.chat) and chat.thinks:
+            search, flags = yield from reason_first(chat, search, self._prompter.opening)
         checks, width = task.rerank != "none", params.beam_width or 1
         candidates = Candidates(database, checks, isinstance(params.strategy, Sampling))
         groups = params.strategy.groups if isinstance(params.strategy, DiverseGroups) else 1
         wider = min(_WIDER * width, MAX_BEAM_WIDTH // groups * groups)
         for attempt, beams in enumerate(dict.fromkeys([width, wider]), 1):
             own = replace(params, beam_width=beams, n_best=beams)
-            (result,) = yield [Search(prompt.tokens, own, prompt.shared_tokens)]
+            (result,) = yield [search._replace(params=own)]
             candidates.add(result.hypotheses, attempt)
             if candidates.any_usable or not checks:
                 break
@@ -92,7 +101,7 @@ class SqlSolver(Solver):
                 None, nbest, f"No query {verb} ({len(ranked)} tried). The best: {best.message}"
             )
         marks = {
-            "cut_off": best.verdict == "cut_off",
+            "cut_off": best.verdict == "cut_off" or "cut_off" in flags,
             "narrowed": prompt.schema != database.schema,
         }
         return Outcome(best.sql, nbest, flags=tuple(name for name in marks if marks[name]))

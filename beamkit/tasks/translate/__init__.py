@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from beamkit.errors import UsageError
 from beamkit.params import BeamParams
 from beamkit.setting import Setting
-from beamkit.tasks.base import Task, Template
+from beamkit.tasks.base import PromptedTask, Template
+from beamkit.tasks.translate.published import published_model
 from beamkit.text.glossary import Glossary
 from beamkit.text.languages import Language
 
@@ -28,8 +29,8 @@ def _glossary(given: Any) -> Path | tuple[tuple[str, str], ...]:
 
 
 @dataclass(frozen=True)
-class Translate(Task):
-    """Translate each row. The default model is Helsinki-NLP/opus-mt-FROM-TO."""
+class Translate(PromptedTask):
+    """Translate each row. The default model is the pair's opus-mt, or else M2M100."""
 
     name = "translate"
     score = "translation"
@@ -74,8 +75,7 @@ class Translate(Task):
         return Language.parse(self.source), Language.parse(self.target)
 
     def default_model(self) -> str:
-        source, target = self.languages()
-        return f"Helsinki-NLP/opus-mt-{source.code}-{target.code}"
+        return published_model(*self.languages())
 
     def usual_columns(self) -> Sequence[str]:
         return "text", "source", "src", "sentence", *self.languages()[0].column_names

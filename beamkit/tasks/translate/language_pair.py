@@ -1,13 +1,17 @@
 """How each family of models is told what to translate from and into."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from beamkit.errors import UnsupportedError
 from beamkit.models.info import ModelInfo
 from beamkit.params import BeamParams
 from beamkit.tasks.base import PLACE
+from beamkit.tasks.chat import takes_languages
+from beamkit.tasks.chat_template import template_text
+from beamkit.tasks.prompts import Prompter
+from beamkit.tasks.translate.codes import CodeChooser, some_of
 from beamkit.text.languages import Language
 
 _CHAT_TEMPLATE = (
@@ -15,8 +19,9 @@ _CHAT_TEMPLATE = (
     "Reply with the translation only.\n\n{text}"
 )
 _OWN_PROMPT = "If it needs a prompt of its own, pass --template 'Translate to {target}: {text}'."
-_MBART_CODE = re.compile(r"[a-z]{2}_[A-Z]{2}")
-_NLLB_CODE = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
+_MBART_OR_NLLB_CODE = r"([a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3})"
+# An entry in a chat template's table of languages, such as "pt-BR": "Portuguese".
+_TABLE_ENTRY = re.compile(r"""["']([a-z]{2,3}(?:-\w+)*)["']\s*:\s*["'][^\Wa-z]""")
 
 
 class PairPrompt(NamedTuple):
@@ -24,37 +29,61 @@ class PairPrompt(NamedTuple):
     chat: bool = False
     source_code: str | None = None
     params: BeamParams = BeamParams()
+    chat_fields: Mapping[str, str] = {}
+    language_tokens: Mapping[int, str] = {}
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
-
-def _listed(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return ", ".join(ordered[:40]) + (f" and {len(ordered) - 40} more" if len(ordered) > 40 else "")
-
-
-def _pick(info: ModelInfo, language: Language, codes: Collection[str], side: str) -> str:
-    if (code := language.among(codes)) is None:
-        raise UnsupportedError(
-            f"{info.name} does not translate {side} {language.name}, only {side} {_listed(codes)}. "
-            "Pass another --model."
+    def prompter(
+        self,
+        info: ModelInfo,
+        params: BeamParams,
+        chat_args: Mapping[str, Any] | None = None,
+        plain_punctuation: bool = True,
+    ) -> Prompter:
+        prompter = Prompter(
+            info,
+            params,
+            self.template,
+            self.chat,
+            self.source_code,
+            chat_args,
+            self.chat_fields,
+            plain_punctuation,
+            self.language_tokens,
         )
-    return code
+        if prompter.chat_format:
+            prompter.chat_format.check()
+        return prompter
 
 
-def _t5(info: ModelInfo, source: Language, target: Language) -> PairPrompt:
+def _codes(tokenizer: Any, pattern: str) -> dict[str, int]:
+    """The ids of the tokens that match, by the pattern's group."""
+    match = re.compile(pattern).fullmatch
+    return {m[1]: token for name, token in tokenizer.get_vocab().items() if (m := match(name))}
+
+
+def _tagged(choose: CodeChooser, tags: Mapping[str, int], form: str) -> PairPrompt:
+    """A tag before the source names the target."""
+    spellings = {token: form.format(tag) for tag, token in tags.items()}
+    return PairPrompt(f"{form.format(choose.target(tags))} {PLACE}", language_tokens=spellings)
+
+
+def _t5(info: ModelInfo, source: Language, target: Language, choose: CodeChooser) -> PairPrompt:
     tasks = getattr(info.config, "task_specific_params", None) or {}
     pairs = {
         (match[1], match[2]): settings.get("prefix", "")
         for name, settings in tasks.items()
         if (match := re.fullmatch(r"translation_(\w+?)_to_(\w+)", name))
     }
-    for (origin, into), prefix in pairs.items():
-        if source.among([origin]) and target.among([into]):
-            return PairPrompt(prefix + PLACE)
-    if tags := {
-        m[1] for name in info.tokenizer.get_vocab() if (m := re.fullmatch(r"<2(\w+)>", name))
-    }:
-        return PairPrompt(f"<2{_pick(info, target, tags, 'into')}> {PLACE}")  # as in MADLAD-400
-    known = _listed(f"{origin}-{into}" for origin, into in pairs)
+    origin = source.among(origin for origin, _ in pairs)
+    targets = {into: prefix for (one, into), prefix in pairs.items() if one == origin}
+    if origin and target.among(targets):
+        choose.source([origin])
+        return PairPrompt(targets[choose.target(targets)] + PLACE)
+    if tags := _codes(info.tokenizer, r"<2(\w+)>"):
+        return _tagged(choose, tags, "<2{}>")  # as in MADLAD-400
+    known = some_of(f"{origin}-{into}" for origin, into in pairs)
     raise UnsupportedError(
         f"{info.name} does not translate {source.name} to {target.name}"
         + (f", only {known}." if pairs else ": it declares no language pair.")
@@ -62,72 +91,86 @@ def _t5(info: ModelInfo, source: Language, target: Language) -> PairPrompt:
     )
 
 
-def _check_declared(info: ModelInfo, language: Language, declared: str | None, side: str) -> None:
-    """A Marian model may declare a group of languages, such as `gem`, which cannot be checked."""
-    codes = declared.split("+") if declared else []
-    if codes and all(Language.of_model(code) for code in codes):
-        _pick(info, language, codes, side)
+def _declared(tokenizer: Any, side: str) -> list[str]:
+    """Empty if a Marian model declares a group, such as `gem`, which cannot be checked."""
+    declared = str(getattr(tokenizer, side, None) or "").rpartition("/")[2]  # some are paths
+    codes = re.split(r"\+|_(?=[a-z]{3}(?:_|$))", declared)  # fr+fr_BE, or ces_slk
+    return codes if all(map(Language.of_model, codes)) else []
 
 
-def _marian(info: ModelInfo, source: Language, target: Language) -> PairPrompt:
-    tokenizer = info.tokenizer
-    _check_declared(info, source, getattr(tokenizer, "source_lang", None), "from")
-    if tags := {m[1] for name in tokenizer.get_vocab() if (m := re.fullmatch(r">>(\w+)<<", name))}:
-        return PairPrompt(f">>{_pick(info, target, tags, 'into')}<< {PLACE}")
-    _check_declared(info, target, getattr(tokenizer, "target_lang", None), "into")
+def _marian(info: ModelInfo, choose: CodeChooser) -> PairPrompt:
+    if sources := _declared(info.tokenizer, "source_lang"):
+        choose.source(sources, with_members=True)
+    if tags := _codes(info.tokenizer, r">>(\w+)<<"):
+        return _tagged(choose, tags, ">>{}<<")
+    if targets := _declared(info.tokenizer, "target_lang"):
+        choose.target(targets)
     return PairPrompt()
 
 
 def _language_tokens(tokenizer: Any) -> dict[str, int]:
     if hasattr(tokenizer, "get_lang_id"):  # M2M100 writes `de` as `__de__`
         return dict(tokenizer.lang_code_to_id)
-    return {
-        name: token
-        for name, token in tokenizer.get_vocab().items()
-        if _MBART_CODE.fullmatch(name) or _NLLB_CODE.fullmatch(name)
-    }
+    return _codes(tokenizer, _MBART_OR_NLLB_CODE)
 
 
-def _coded(info: ModelInfo, source: Language, target: Language) -> PairPrompt:
+def _coded(info: ModelInfo, choose: CodeChooser) -> PairPrompt:
     """mBART, M2M100 and NLLB: a code in the source, and one that opens the target."""
-    tokens = _language_tokens(info.tokenizer)
-    if not tokens or not hasattr(info.tokenizer, "src_lang"):
+    tokenizer = info.tokenizer
+    if not (tokens := _language_tokens(tokenizer)) or not hasattr(tokenizer, "src_lang"):
         raise UnsupportedError(f"The tokenizer of {info.name} has no language codes. {_OWN_PROMPT}")
-    source_code = _pick(info, source, tokens, "from")
+    source_code = choose.source(tokens)
     # The first mBART starts the decoder on the code. The others force it after their EOS.
-    first_mbart = type(info.tokenizer).__name__.removesuffix("Fast") == "MBartTokenizer"
+    first_mbart = type(tokenizer).__name__.removesuffix("Fast") == "MBartTokenizer"
     setting = "decoder_start_token_id" if first_mbart else "forced_bos_token_id"
     # A checkpoint that was trained for one target names it in its generation config.
     fixed = [code for code, token in tokens.items() if token == info.generation.get(setting)]
-    opening: dict[str, Any] = {setting: tokens[_pick(info, target, fixed or tokens, "into")]}
-    return PairPrompt(source_code=source_code, params=BeamParams(**opening))
+    opening: dict[str, Any] = {setting: tokens[choose.target(fixed or tokens)]}
+    spellings = {token: tokenizer.convert_ids_to_tokens(token) for token in tokens.values()}
+    return PairPrompt(
+        source_code=source_code, params=BeamParams(**opening), language_tokens=spellings
+    )
 
 
-def _named(template: str, source: Language, target: Language) -> str:
-    return template.replace("{source}", source.name).replace("{target}", target.name)
+def _in_fields(
+    info: ModelInfo, source: Language, target: Language, choose: CodeChooser
+) -> PairPrompt:
+    """TranslateGemma: the message has both codes, which must be in the template's own table."""
+    codes = _TABLE_ENTRY.findall(template_text(info)) or [str(source.tag), str(target.tag)]
+    fields = {"source_lang_code": choose.source(codes), "target_lang_code": choose.target(codes)}
+    return PairPrompt(chat=True, chat_fields=fields)
+
+
+def _pair_prompt(
+    info: ModelInfo, source: Language, target: Language, template: str | None, choose: CodeChooser
+) -> PairPrompt:
+    tokenizer = info.need_tokenizer()
+    chat = info.has_chat_template and not info.is_encoder_decoder
+    coded = info.family in ("mbart", "m2m_100")
+    if chat and takes_languages(info):
+        return _in_fields(info, source, target, choose)._replace(template=template or PLACE)
+    if template is not None:
+        base = _coded(info, choose) if coded and _language_tokens(tokenizer) else PairPrompt()
+        return base._replace(template=template, chat=chat)
+    if chat:
+        return PairPrompt(_CHAT_TEMPLATE, chat=True)
+    if coded:
+        return _coded(info, choose)
+    if info.family == "marian":
+        return _marian(info, choose)
+    if info.family in ("t5", "mt5", "umt5"):
+        return _t5(info, source, target, choose)
+    raise UnsupportedError(
+        f"{info.name} is neither a translation model nor an instruction model, so it cannot be "
+        f"told its languages. Pass another --model. {_OWN_PROMPT}"
+    )
 
 
 def pair_prompt(
     info: ModelInfo, source: Language, target: Language, template: str | None
 ) -> PairPrompt:
     """Raises UnsupportedError for a pair that the model lacks. A template overrides the prefix."""
-    tokenizer = info.need_tokenizer()
-    chat = info.has_chat_template and not info.is_encoder_decoder
-    coded = info.family in ("mbart", "m2m_100")
-    if template is not None:
-        base = (
-            _coded(info, source, target) if coded and _language_tokens(tokenizer) else PairPrompt()
-        )
-        return base._replace(template=_named(template, source, target), chat=chat)
-    if chat:
-        return PairPrompt(_named(_CHAT_TEMPLATE, source, target), chat=True)
-    if coded:
-        return _coded(info, source, target)
-    if info.family == "marian":
-        return _marian(info, source, target)
-    if info.family in ("t5", "mt5", "umt5"):
-        return _t5(info, source, target)
-    raise UnsupportedError(
-        f"{info.name} is neither a translation model nor an instruction model, so it cannot be "
-        f"told its languages. Pass another --model. {_OWN_PROMPT}"
-    )
+    choose = CodeChooser(info.name, source, target)
+    pair = _pair_prompt(info, source, target, template, choose)
+    named = pair.template.replace("{source}", source.name).replace("{target}", target.name)
+    return pair._replace(template=named, notes=(choose.note,), warnings=tuple(choose.warnings))

@@ -4,14 +4,14 @@ Each try costs more than the one before: a free search, then a search that requi
 and terms, then the words between them translated piece by piece, which cannot lose any.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from beamkit.errors import RowError
 from beamkit.params import BeamParams
 from beamkit.tasks.prompts import Prompter
-from beamkit.tasks.solver import Search, hypotheses
+from beamkit.tasks.solver import Search, Searching
 from beamkit.tasks.translate.combine import best_combinations
 from beamkit.text.glossary import Glossary, Term
 from beamkit.text.markers import Masked
@@ -19,7 +19,6 @@ from beamkit.text.spans import Span, blanked
 from beamkit.types import Hypothesis, Result
 
 T = TypeVar("T")
-Searching = Generator[Sequence[Search], Sequence[Result], T]
 Translated = tuple[list[Hypothesis], list[str]]  # best first, and flags
 
 
@@ -68,8 +67,8 @@ class SentenceTranslator:
 
     def _search(self, text: str, params: BeamParams) -> Searching[Translated]:
         prompt, flags = self.prompter(text)
-        (result,) = yield [Search(prompt, params)]
-        found = [replace(one, text=one.text.strip()) for one in hypotheses(result)]
+        found, more = yield from self.prompter.search(prompt, params)
+        found, flags = [replace(one, text=one.text.strip()) for one in found], [*flags, *more]
         if self.prompter.unknown_id in prompt:
             flags = [*flags, "lost_characters"]
         return found, flags

@@ -13,13 +13,11 @@ from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve_settings
 from beamkit.params import BeamParams
 from beamkit.scoring.rerank import chrf_consensus
-from beamkit.tasks.prompts import Prompter
 from beamkit.tasks.solver import Solver, Solving, finished, text_of
 from beamkit.tasks.translate import Translate
 from beamkit.tasks.translate.combine import best_combinations
 from beamkit.tasks.translate.language_pair import pair_prompt
 from beamkit.tasks.translate.sentence import SentenceTranslator, together
-from beamkit.text.alphabet import Alphabet
 from beamkit.text.glossary import Glossary
 from beamkit.text.markers import STYLES
 from beamkit.text.segments import Segments
@@ -39,13 +37,14 @@ class Translator(Solver):
         self._language, self._gap = source.code, " " if target.uses_spaces else ""
         pair = pair_prompt(info, source, target, task.template)
         self.params = params.over(pair.params)
-        self._prompter = Prompter(info, self.params, pair.template, pair.chat, pair.source_code)
+        self._prompter = pair.prompter(info, self.params, task.chat_args, task.protect is not False)
+        self.notes, self.warnings = pair.notes, pair.warnings
         spec = resolve_settings(info, self.params)
         self._n_best = spec.n_best
         self._mbr = task.rerank == "mbr"
         if self._mbr and spec.beam_width < 2:
             raise UsageError("--rerank mbr chooses among candidates. Raise --beam-width above 1.")
-        self._alphabet = Alphabet(self._spell)
+        self._alphabet = self._prompter.alphabet
         self._glossary = Glossary(task.glossary)
         candidates = replace(self.params, n_best=spec.beam_width) if self._mbr else self.params
         self._translate = SentenceTranslator(
@@ -57,10 +56,6 @@ class Translator(Solver):
             next((style for style in STYLES if self._can_read(style.format(1))), STYLES[-1]),
             lru_cache(4096)(self._can_write),
         )
-
-    def _spell(self, text: str) -> str:
-        tokens = self._info.encode(text, special_tokens=False)
-        return str(self._info.tokenizer.decode(tokens, skip_special_tokens=True))
 
     def _can_read(self, text: str) -> bool:
         return not any(map(self._alphabet.lacks, text))
