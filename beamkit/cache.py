@@ -116,8 +116,17 @@ class Entry(NamedTuple):
         finally:
             Path(file.name).unlink(missing_ok=True)
 
+    def read_or_make(self, fill: Callable[[Writer], Any]) -> Contents | None:
+        if found := self.read():
+            return found
+        with self._turn():
+            if not (found := self.read()):
+                remove_orphans()
+                self.write(fill)
+        return found or self.read()
+
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def _turn(self) -> Iterator[None]:
         """Wait while another process makes this entry. Without a lock, both would, to no harm."""
         from filelock import FileLock
 

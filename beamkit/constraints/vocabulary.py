@@ -1,7 +1,6 @@
 """A tokenizer seen as the bytes that each token adds to the text."""
 
 import bisect
-import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -31,8 +30,7 @@ class Vocabulary:
     @cached_property
     def _byte_level(self) -> bool:
         backend = getattr(self._tokenizer, "backend_tokenizer", None)
-        decoder = backend and json.loads(backend.to_str())["decoder"]
-        return '"ByteLevel"' in json.dumps(decoder)
+        return backend is not None and "ByteLevel(" in repr(backend.decoder)
 
     @cached_property
     def pieces(self) -> list[bytes]:

@@ -24,7 +24,7 @@ from beamkit.engines.options import dtype_name, format_bytes
 from beamkit.errors import BeamkitError, first_line, import_extra
 from beamkit.kernels.gate import is_accelerator, why_no_kernels
 from beamkit.kernels.registry import kernels_for
-from beamkit.models.info import loading
+from beamkit.models.loading import loading
 from beamkit.models.tiny import VOCAB, tiny_model
 from beamkit.types import VERSION
 

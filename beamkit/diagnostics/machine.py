@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 
 from beamkit.diagnostics.bench import clock
-from beamkit.models.int8 import Int8Linear
-from beamkit.models.linear import Linear
+from beamkit.models.linear import Projection
+from beamkit.models.packing import Packing
 
 _TRIALS = 5
 _STREAMED_BYTES = 2**28  # far more than any cache holds
@@ -30,10 +30,10 @@ def _fastest(work: Callable[[], object], device: torch.device) -> float:
 @torch.inference_mode()
 def measure_limits(device: torch.device, dtype: str) -> PeakRates:
     size = 1024 if device.type == "cpu" else 4096
-    kind = torch.float32 if dtype == "int8" else getattr(torch, dtype)
-    x, weight = torch.randn(2, size, size, device=device, dtype=kind)
-    exact = Linear(weight)
-    project = Int8Linear(exact) if dtype == "int8" else exact
+    int8 = dtype == "int8"
+    packing = Packing.of(device, torch.float32 if int8 else getattr(torch, dtype), int8)
+    x, weight = torch.randn(2, size, size, device=device, dtype=packing.dtype)
+    project = packing.packed(Projection([weight], None))
     streamed = torch.ones(_STREAMED_BYTES // 4, device=device)
     return PeakRates(
         2 * size**3 / _fastest(lambda: project(x), device),

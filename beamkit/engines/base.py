@@ -95,7 +95,5 @@ def hypothesis(info: ModelInfo, spec: SearchSpec, path: Path) -> Hypothesis:
         if cuts := [at for stop in spec.constraints.stop if (at := text.find(stop)) >= 0]:
             text, reason = text[: min(cuts)], "stop"
     else:
-        text = (
-            "" if info.tokenizer is None else info.tokenizer.decode(body, skip_special_tokens=True)
-        )
+        text = "" if info.light_tokenizer is None else info.decode(body)
     return Hypothesis(text, path.score, path.logprob, tokens, path.token_logprobs, reason)

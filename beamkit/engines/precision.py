@@ -23,7 +23,7 @@ def has_tensor_cores(device: torch.device) -> bool:
 
 
 def checkpoint_dtype(info: ModelInfo) -> torch.dtype | None:
-    declared = getattr(info.config, "dtype", None)
+    declared = getattr(torch, info.facts.dtype, None)
     return declared if isinstance(declared, torch.dtype) else None
 
 

@@ -17,6 +17,7 @@ from beamkit.kernels.matmul import from_panels, to_panels
 ZERO = 128  # x86 multiplies signed bytes by unsigned ones, so inputs are shifted by this
 SMALLEST_PEAK = 1e-18
 PADDED = 64
+_OUTPUTS_AT_ONCE = 1024  # so that quantizing takes little memory
 
 _PAIR = torch.tensor([[1, 1], [1, -1]], dtype=torch.float32)
 _HADAMARD = _PAIR.kron(_PAIR).kron(_PAIR.kron(_PAIR))
@@ -28,7 +29,7 @@ def turned(x: Tensor) -> Tensor:
     The mixing is by a Hadamard matrix, so a product of two turned rows is 16 times the rows' own.
     """
     padded = pad(x, (0, -x.shape[1] % PADDED))
-    return (padded.view(-1, len(_HADAMARD)) @ _HADAMARD).view(padded.shape)
+    return (padded.reshape(-1, len(_HADAMARD)) @ _HADAMARD).view(padded.shape)
 
 
 def quantize_weight(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -37,11 +38,18 @@ def quantize_weight(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     Without VNNI, neighbouring products are added in 16 bits, so no two neighbours may add up to
     more than 128. That holds on every CPU, so that results do not depend on its instruction set.
     """
-    balance = weight.square().mean(0).sqrt().clamp(min=1e-12)
-    weight = turned(weight / balance).div_(len(_HADAMARD))
-    pairs = weight[:, 0::2] + weight[:, 1::2]
-    scale = torch.maximum(weight.abs().amax(1), pairs.abs().amax(1)).clamp(min=1e-20) / 127
-    return weight.div_(scale[:, None]).round_().to(torch.int8), scale, balance
+    parts = weight.split(_OUTPUTS_AT_ONCE)
+    squares = torch.stack([part.float().square().sum(0) for part in parts])
+    balance = (squares.sum(0) / len(weight)).sqrt().clamp(min=1e-12)
+    wholes, scales = [], []
+    for part in parts:
+        mixed = turned(part / balance).div_(len(_HADAMARD))
+        pairs = mixed[:, 0::2] + mixed[:, 1::2]
+        scales.append(
+            torch.maximum(mixed.abs().amax(1), pairs.abs().amax(1)).clamp(min=1e-20) / 127
+        )
+        wholes.append(mixed.div_(scales[-1][:, None]).round_().to(torch.int8))
+    return torch.cat(wholes), torch.cat(scales), balance
 
 
 def quantize_rows(x: Tensor, balance: Tensor) -> tuple[Tensor, Tensor]:

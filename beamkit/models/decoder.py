@@ -1,4 +1,4 @@
-"""One transformer decoder that covers every supported family.
+"""One transformer that covers every supported family's decoder and encoder.
 
 It works on a flat list of tokens, each with its own position, and leaves attention to the caller.
 So the same pass reads a batch of ragged prompts, or takes a step for beams of any age.
@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from beamkit.models.layers import Embedding, Layer
 from beamkit.search.timing import Timer, untimed
 
-Layer = Callable[[Tensor], Tensor]
-Rotation = Callable[[Tensor], Tensor]
+Rotation = Layer
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,13 @@ class Attention(Protocol):
     def attend_source(self, layer: int, q: Tensor) -> Tensor: ...
 
 
-@dataclass(frozen=True)
-class Decoder:
-    embed: Callable[[Tensor, Tensor], Tensor]  # tokens [N], positions [N] -> [N, M]
+@dataclass(frozen=True, kw_only=True)
+class Stack:
+    """From tokens to hidden states."""
+
+    embed: Embedding
     blocks: list[Block]
     final_norm: Layer | None
-    head: Layer
     heads: int
     kv_heads: int
     head_size: int
@@ -88,15 +89,10 @@ class Decoder:
     wiring: Literal["pre", "post", "parallel"] = "pre"
     rotary: Callable[[Tensor, Tensor], Rotation] | None = None  # of hidden states and positions
     output_scale: float = 1.0
-    encoder: nn.Module | None = None  # transformers' own
     timer: Timer = untimed
 
-    def logits(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        """[N, V] for `tokens` [N] at `positions` [N]."""
-        return self.head(self.hidden(tokens, positions, attention))
-
     def hidden(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        """[N, M]: what `head` takes."""
+        """[N, M] for `tokens` [N] at `positions` [N]."""
         x, _ = self._through(len(self.blocks), tokens, positions, attention)
         if self.final_norm is not None:
             x = self.final_norm(x)
@@ -161,3 +157,14 @@ class Decoder:
 
     def _residual(self, x: Tensor, norm: Layer, sublayer: Layer) -> Tensor:
         return norm(x + sublayer(x)) if self.wiring == "post" else x + sublayer(norm(x))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoder(Stack):
+    head: Layer
+    encoder: Stack | None = None
+    kv_dtype: torch.dtype | None = None  # if keys and values are stored in a narrower type
+
+    def logits(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        """[N, V]."""
+        return self.head(self.hidden(tokens, positions, attention))

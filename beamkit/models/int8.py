@@ -3,13 +3,13 @@
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from beamkit.errors import UnsupportedError
 from beamkit.kernels.int8 import ZERO, Int8Weights, int8_product, quantize_rows, quantize_weight
-from beamkit.models.linear import Linear
-from beamkit.models.memory import empty_like_shape, zeros_like_shape
+from beamkit.models.linear import Dense, by_rows, float_bias
+from beamkit.models.memory import zeros_like_shape
 from beamkit.search.candidates import best_candidates
 from beamkit.search.tables import row_bucket
 
@@ -22,15 +22,12 @@ def check_available(device: torch.device) -> None:
         )
 
 
-class Int8Linear(nn.Module):
+class Int8Linear:
     """On our kernel, or else on oneDNN. No row's rounding depends on another row."""
 
-    weight = None
-
-    def __init__(self, exact: Linear):
-        super().__init__()
+    def __init__(self, exact: Dense):
         whole, self._scale, self._balance = quantize_weight(exact.dense())
-        self._bias = torch.zeros_like(self._scale) if exact.bias is None else exact.bias
+        self._bias = float_bias(exact, len(whole))
         self._weights: Int8Weights | None = None
         if int8_product.takes(self._scale):
             zeros = partial(zeros_like_shape, self._scale, dense=True)
@@ -40,13 +37,10 @@ class Int8Linear(nn.Module):
             self._zeros = torch.zeros(len(whole), dtype=torch.int64)
             self._unshift = -ZERO * whole.sum(1) * self._scale
 
-    def forward(self, x: Tensor) -> Tensor:
-        flat = x.reshape(-1, x.shape[-1]).contiguous()
+    def __call__(self, x: Tensor) -> Tensor:
         if self._weights is None:
-            return self._on_onednn(flat).view(*x.shape[:-1], -1)
-        out = empty_like_shape(x, flat.shape[0], self._bias.shape[0])
-        int8_product(flat, self._weights, out)
-        return out.view(*x.shape[:-1], -1)
+            return self._on_onednn(x.reshape(-1, x.shape[-1])).view(*x.shape[:-1], -1)
+        return by_rows(int8_product, x, self._bias.shape[0], self._weights)
 
     def _on_onednn(self, x: Tensor) -> Tensor:
         whole, step = quantize_rows(x, self._balance)
@@ -59,17 +53,16 @@ class Int8Linear(nn.Module):
         return torch.addcmul(self._bias, out, step, out=out)
 
 
-class ScreenedHead(nn.Module):
+class ScreenedHead:
     """The output projection in int8, with each row's `count` best tokens done again exactly."""
 
-    def __init__(self, exact: Linear, count: int):
-        super().__init__()
+    def __init__(self, exact: Dense, count: int):
         self._rough, self._weight, self._bias = Int8Linear(exact), exact.dense(), exact.bias
         self._count = min(count, len(self._weight))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
         logits = self._rough(x)
         alone = torch.arange(len(x))[:, None]  # each row as a request of one beam
         best = best_candidates(logits, alone, x.new_zeros(len(x), 1), self._count).token
-        exact = torch.bmm(functional.embedding(best, self._weight), x[:, :, None])[:, :, 0]
+        exact = torch.bmm(functional.embedding(best, self._weight).float(), x[:, :, None])[:, :, 0]
         return logits.scatter_(1, best, exact if self._bias is None else exact + self._bias[best])

@@ -19,7 +19,7 @@ def with_slack(cells: int) -> int:
 def cell_bytes(decoder: Decoder, dtype: torch.dtype) -> int:
     """One token's keys and values in all layers, and its position."""
     values = len(decoder.blocks) * 2 * decoder.kv_heads * decoder.head_size
-    return values * dtype.itemsize + torch.int32.itemsize
+    return values * (decoder.kv_dtype or dtype).itemsize + torch.int32.itemsize
 
 
 class CellStore:
@@ -30,8 +30,10 @@ class CellStore:
 
     def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype):
         shape = (2, 0, decoder.kv_heads, 0, decoder.head_size)
-        self.layers = [torch.zeros(shape, device=device, dtype=dtype) for _ in decoder.blocks]
+        stored = decoder.kv_dtype or dtype
+        self.layers = [torch.zeros(shape, device=device, dtype=stored) for _ in decoder.blocks]
         self.position = torch.zeros(0, 0, dtype=torch.int32, device=device)  # of each cell's token
+        self.computed_in = dtype  # which may be wider than what is stored
         self.slots = self.cells = 0
         self.moves = 0  # how often its tensors have been replaced
         self._cell_bytes = cell_bytes(decoder, dtype)

@@ -1,19 +1,55 @@
 """Projections, fused and laid out once for the fastest matrix product that the device has."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
+from beamkit.kernels.bfloat16 import bfloat16_product, to_pair_panels
 from beamkit.kernels.matmul import from_panels, panel_product, to_panels
 from beamkit.models.memory import empty_like_shape, zeros_like_shape
 from beamkit.search.tables import row_bucket
 
-Part = TypeVar("Part", bound=nn.Module)
 _ALIGNED_OUTPUTS = 8
+
+
+class Dense(Protocol):
+    """What a projection can be made from."""
+
+    @property
+    def bias(self) -> Tensor | None: ...
+
+    def dense(self) -> Tensor:
+        """The weight [out, in]."""
+
+
+class Projection:
+    """As the checkpoint has it, until it is packed. Its `weights` give outputs side by side."""
+
+    def __init__(self, weights: list[Tensor], bias: Tensor | None):
+        self.weights, self.bias = weights, bias
+
+    @staticmethod
+    def of(*parts: Any) -> "Projection":
+        """From torch's linear modules, which all take the same input."""
+        weights = [part.weight for part in parts]
+        if all(part.bias is None for part in parts):
+            return Projection(weights, None)
+        zeros = weights[0].new_zeros
+        biases = [zeros(len(part.weight)) if part.bias is None else part.bias for part in parts]
+        return Projection(weights, torch.cat(biases))
+
+    def dense(self) -> Tensor:
+        return self.weights[0].detach() if len(self.weights) == 1 else torch.cat(self.weights)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.dense(), self.bias)
+
+
+def float_bias(exact: Dense, outputs: int) -> Tensor:
+    return torch.zeros(outputs, dtype=torch.float32) if exact.bias is None else exact.bias.float()
 
 
 def _can_pack(weight: Tensor) -> bool:
@@ -26,7 +62,15 @@ def _can_pack(weight: Tensor) -> bool:
     return weight.dtype == torch.float32
 
 
-class Linear(nn.Module):
+def by_rows(kernel: Any, x: Tensor, outputs: int, *weights: Any) -> Tensor:
+    """Run one of the CPU's products, which take rows and write into a given tensor."""
+    flat = x.reshape(-1, x.shape[-1]).contiguous()
+    out = empty_like_shape(x, flat.shape[0], outputs)
+    kernel(flat, *weights, out)
+    return out if x.dim() == 2 else out.view(*x.shape[:-1], outputs)
+
+
+class Linear:
     """`x @ weight.T + bias`, with `weight` [out, in].
 
     On a CPU the weight is prepacked, for our kernel or else for oneDNN. torch's default product
@@ -35,18 +79,14 @@ class Linear(nn.Module):
     Marian, BART and NLLB do not make.
     """
 
-    # transformers' T5 reads this to cast its input; `forward` does that itself.
-    weight = None
-
     def __init__(self, weight: Tensor, bias: Tensor | None = None):
-        super().__init__()
         weight = weight.detach()
         self._dtype, self._outputs = weight.dtype, len(weight)
         self.bias = None if bias is None else bias.detach().to(weight.dtype).clone()
         self._in_panels = panel_product.takes(weight)
         if self._in_panels:
             self._weight = to_panels(weight, partial(zeros_like_shape, weight, dense=True))
-            self._start = weight.new_zeros(len(weight)) if self.bias is None else self.bias
+            self._start = float_bias(self, len(weight))
         elif _can_pack(weight):
             self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)
         elif not weight.is_cpu and weight.itemsize == 2 and len(weight) % _ALIGNED_OUTPUTS:
@@ -56,35 +96,19 @@ class Linear(nn.Module):
         else:
             self._weight = weight.contiguous()
 
-    @staticmethod
-    def fuse(*parts: nn.Linear) -> "Linear":
-        """One projection whose output is those of `parts`, side by side."""
-        if len(parts) == 1:
-            return Linear(parts[0].weight, parts[0].bias)
-        weight = torch.cat([part.weight.detach() for part in parts])
-        if all(part.bias is None for part in parts):
-            return Linear(weight)
-        zeros = weight.new_zeros
-        biases: list[Tensor] = [
-            zeros(part.out_features) if part.bias is None else part.bias for part in parts
-        ]
-        return Linear(weight, torch.cat(biases))
-
     def dense(self) -> Tensor:
         if self._in_panels:
             return from_panels(self._weight, self._outputs)
         return self._weight.to_dense()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self._dtype)
-        if not (self._in_panels or self._weight.is_mkldnn):
+        if self._in_panels:
+            return by_rows(panel_product, x, self._outputs, self._weight, self._start)
+        if not self._weight.is_mkldnn:
             return functional.linear(x, self._weight, self.bias)[..., : self._outputs]
         flat = x.reshape(-1, x.shape[-1])
         rows = len(flat)
-        if self._in_panels:
-            out = empty_like_shape(x, rows, self._outputs)
-            panel_product(flat.contiguous(), self._weight, self._start, out)
-            return out.view(*x.shape[:-1], -1)
         # oneDNN compiles and keeps a megabyte of kernel for each shape, so the shapes must be few.
         if padding := row_bucket(rows) - rows:
             flat = functional.pad(flat, (0, 0, 0, padding))
@@ -92,12 +116,13 @@ class Linear(nn.Module):
         return out[:rows].view(*x.shape[:-1], -1)
 
 
-def replace_modules(
-    module: nn.Module, kind: type[Part], change: Callable[[Part], nn.Module]
-) -> None:
-    """Replace each `kind` under `module`, whose own code then runs unchanged."""
-    for name, child in module.named_children():
-        if isinstance(child, kind):
-            setattr(module, name, change(child))
-        else:
-            replace_modules(child, kind, change)
+class Bfloat16Linear:
+    """On the CPU kernel. Only the factors are rounded: it takes and gives float32."""
+
+    def __init__(self, exact: Dense):
+        weight = exact.dense()
+        self._bias = float_bias(exact, len(weight))
+        self._panels = to_pair_panels(weight, partial(zeros_like_shape, self._bias, dense=True))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return by_rows(bfloat16_product, x, self._bias.shape[0], self._panels, self._bias)

@@ -12,6 +12,7 @@ from torch import Tensor
 _HUGE_PAGE = 2**21
 # From here on, glibc maps fresh pages for every allocation.
 _NEVER_REUSED = 2**25
+_PAGE_OUT = 21  # Linux's advice, which Python does not name
 
 
 def is_lazy(like: Tensor) -> bool:
@@ -41,6 +42,13 @@ def zeros_like_shape(like: Tensor, *shape: int, dense: bool = False) -> Tensor:
 def empty_like_shape(like: Tensor, *shape: int) -> Tensor:
     fresh = math.prod(shape) * like.element_size() >= _NEVER_REUSED
     return zeros_like_shape(like, *shape, dense=True) if fresh else like.new_empty(shape)
+
+
+def page_out(tensor: Tensor) -> None:
+    """Of a mapped file's tensor that will not be read again. Its values stay as they are."""
+    if is_lazy(tensor) and not tensor.untyped_storage().resizable():  # the heap's would be swapped
+        start = tensor.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(tensor.nbytes), _PAGE_OUT)
 
 
 def return_free_memory() -> None:

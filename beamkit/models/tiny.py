@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from beamkit.models.families import FAMILIES, bart, gpt, llama, t5
-from beamkit.models.info import loading
+from beamkit.models.loading import loading
 
 VOCAB = 96
 _GPT = {"n_embd": 128, "n_head": 2, "rotary_dim": 16, "bos_token_id": 0, "eos_token_id": 2}

@@ -1,90 +1,73 @@
-"""Loading a model's weights, and a LoRA adapter's, as a `Decoder`."""
+"""A model as a `Decoder`. For the CPU kernels it is prepared once, then mapped from the cache."""
 
-import dataclasses
-from collections.abc import Callable
+import os
+import warnings
+from importlib.metadata import version
 from typing import Any
 
 import torch
-from torch import nn
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-from beamkit.errors import ModelError
+from beamkit import cache
+from beamkit.errors import first_line
+from beamkit.models import stored
 from beamkit.models.decoder import Decoder
+from beamkit.models.descriptions import stamps, subject
 from beamkit.models.families import FAMILIES
-from beamkit.models.info import ModelInfo, loading
-from beamkit.models.int8 import Int8Linear, ScreenedHead
-from beamkit.models.linear import Linear, replace_modules
-from beamkit.models.norm import fuse_norms
-
-_LORA_REMEDY = "Pass --lora with a PEFT LoRA adapter that was trained on this model."
+from beamkit.models.info import ModelInfo
+from beamkit.models.memory import return_free_memory
+from beamkit.models.packing import Packing
 
 
-def lora_config(adapter: str) -> Any:
-    import peft
-
-    with loading(f"the adapter {adapter!r}", _LORA_REMEDY):
-        config = peft.PeftConfig.from_pretrained(adapter)
-    if not isinstance(config, peft.LoraConfig):
-        raise ModelError(f"{adapter} is a {config.peft_type.value} adapter. {_LORA_REMEDY}")
-    return config
-
-
-def _merge_adapter(model: Any, adapter: str) -> Any:
-    import peft
-
-    config = lora_config(adapter)
-    with loading(f"the adapter {adapter!r}", _LORA_REMEDY):
-        adapted = peft.PeftModel(model, config)
-        report = adapted.load_adapter(adapter, "default", torch_device="cpu")
-        # PEFT would leave such layers as they were, and the adapter would be half applied.
-        if unmatched := [*report.missing_keys, *report.unexpected_keys]:
-            raise ModelError(f"{adapter} does not fit the model, at {unmatched[0]}. {_LORA_REMEDY}")
-        return adapted.merge_and_unload()
+def _unpacked(model: Any) -> Decoder:
+    return FAMILIES[model.config.model_type](model.eval().requires_grad_(False))
 
 
 @torch.no_grad()
 def convert(model: Any) -> Decoder:
     """Take a transformers model apart into a `Decoder`. The model is unusable afterwards."""
-    fuse_norms(model.eval().requires_grad_(False))
-    return FAMILIES[model.config.model_type](model)
+    decoder: Decoder = Packing(model.dtype).in_memory(_unpacked(model))
+    return decoder
 
 
-def load_decoder(
-    info: ModelInfo, device: torch.device, dtype: torch.dtype, adapter: str | None
-) -> Decoder:
-    loader = AutoModelForSeq2SeqLM if info.is_encoder_decoder else AutoModelForCausalLM
-    with loading(info.name):
-        model, report = loader.from_pretrained(
-            info.name, revision=info.revision, dtype=dtype, output_loading_info=True
-        )
-    # transformers fills the gaps with random numbers. A missing logits bias is just zero.
-    if missing := sorted(set(report["missing_keys"]) - {"final_logits_bias"}):
-        raise ModelError(
-            f"{info.name} lacks {len(missing)} of the weights needed to generate text, such as "
-            f"{missing[0]}. Pass --model with a checkpoint that was saved whole, with its head."
-        )
-    if adapter is not None:
-        model = _merge_adapter(model, adapter)
-    return convert(model.to(device))
+def cache_entry(kind: str, info: ModelInfo, packing: Packing, adapter: str | None) -> cache.Entry:
+    from beamkit.kernels.cpu.processor import WIDTH
+
+    sources = [info.revision, stamps(info.name), adapter and stamps(adapter)]
+    code = [cache.code_digest("models", "kernels"), version("transformers"), torch.__version__]
+    # In the variant, so that machines of both kinds can share a folder.
+    variant = f"{packing}, panels of {WIDTH}" + (f", with {subject(adapter)}" if adapter else "")
+    return cache.Entry(
+        kind, subject(info.name), variant, cache.digest([sources, code, repr(packing)])
+    )
 
 
-def _with_projections(part: Any, change: Callable[[Linear], nn.Module]) -> Any:
-    if isinstance(part, Linear):
-        return change(part)
-    if isinstance(part, list):
-        return [_with_projections(item, change) for item in part]
-    if isinstance(part, nn.Module):
-        replace_modules(part, Linear, change)
-    elif dataclasses.is_dataclass(part) and not isinstance(part, type):
-        fields = {name: _with_projections(value, change) for name, value in vars(part).items()}
-        return dataclasses.replace(part, **fields)
-    return part
+def can_be_cached(device: torch.device, packing: Packing, adapter: str | None) -> bool:
+    """An adapter on the hub cannot, since only the hub could say that it has not changed."""
+    known = adapter is None or os.path.isdir(adapter)  # noqa: PTH112
+    return known and cache.folder() is not None and packing.is_for_kernels(device)
 
 
 @torch.no_grad()
-def approximated(decoder: Decoder, int8: bool, screen: int | None) -> Decoder:
-    """`decoder` with the lossy modes that are asked for."""
-    if screen is not None:
-        assert isinstance(decoder.head, Linear)
-        decoder = dataclasses.replace(decoder, head=ScreenedHead(decoder.head, screen))
-    return _with_projections(decoder, Int8Linear) if int8 else decoder
+def load_decoder(
+    info: ModelInfo, device: torch.device, packing: Packing, adapter: str | None
+) -> Decoder:
+    def read() -> Decoder:
+        from beamkit.models.checkpoint import read_checkpoint
+
+        widens = device.type == "cpu" and packing.dtype == torch.float32
+        return _unpacked(read_checkpoint(info, packing.dtype, adapter, widens).to(device))
+
+    found = None
+    if can_be_cached(device, packing, adapter):
+        entry = cache_entry("model", info, packing, adapter)
+        try:
+            found = entry.read_or_make(lambda file: stored.write(read(), packing.ready, file))
+        except OSError as error:
+            warnings.warn(
+                f"{info.name} cannot be kept in {cache.folder()} ({first_line(error)}), so every "
+                f"start prepares it again. Set {cache.VARIABLE} to another folder, or to off.",
+                stacklevel=2,
+            )
+    decoder: Decoder = stored.read(found) if found else packing.in_memory(read())
+    return_free_memory()
+    return decoder

@@ -24,7 +24,7 @@ Message = Mapping[str, Any]
 @lru_cache(8)
 def _inside_control_tokens(info: ModelInfo) -> re.Pattern[str]:
     """Matches after the first character of each."""
-    tokenizer = info.need_tokenizer()
+    tokenizer = info.need_light_tokenizer()
     added = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
     spellings = {*added, *tokenizer.all_special_tokens}
     places = (f"(?<={re.escape(one[0])})(?={re.escape(one[1:])})" for one in spellings if one[1:])
@@ -71,7 +71,7 @@ class Chat:
 
     def _render(self, messages: Sequence[Message]) -> str:
         try:
-            text = self.info.need_tokenizer().apply_chat_template(
+            text = self.info.need_light_tokenizer().apply_chat_template(
                 list(messages), tokenize=False, add_generation_prompt=True, **self._arguments
             )
         except Exception as error:  # a template may raise anything

@@ -17,7 +17,7 @@ _GENERATION_TAG = re.compile(r"\{%[-+]?\s*(?:end)?generation\s*[-+]?%\}")
 
 
 def template_text(info: ModelInfo) -> str:
-    template = getattr(info.tokenizer, "chat_template", None) or ""
+    template = getattr(info.light_tokenizer, "chat_template", None) or ""
     return str(template.get("default", "") if isinstance(template, Mapping) else template)
 
 

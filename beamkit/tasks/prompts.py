@@ -36,7 +36,7 @@ class Prompter:
     language_tokens: Mapping[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.info.need_tokenizer()
+        self.info.need_light_tokenizer()
         if self.chat and not self.info.has_chat_template:
             raise UnsupportedError(f"{self.info.name} has no chat template. Leave out --chat.")
         if self.chat_format is None:
@@ -49,15 +49,14 @@ class Prompter:
     @cached_property
     def alphabet(self) -> Alphabet:
         def spell(text: str) -> str:
-            tokens = self.info.encode(text, special_tokens=False)
-            return str(self.info.tokenizer.decode(tokens, skip_special_tokens=True))
+            return self.info.decode(self.info.encode(text, special_tokens=False))
 
         return Alphabet(spell)
 
     @cached_property
     def unknown_id(self) -> int | None:
         """The token for what the vocabulary lacks, unless it serves as another token too."""
-        tokenizer = self.info.tokenizer
+        tokenizer = self.info.light_tokenizer
         others = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id)
         return None if tokenizer.unk_token_id in others else tokenizer.unk_token_id
 

@@ -16,7 +16,7 @@ def _end_token(chat: Chat) -> int | None:
 
 def _answer(chat: Chat, one: Hypothesis) -> Hypothesis | None:
     """None if the reasoning never ends. The tokens and the score stay those of the whole text."""
-    text, tokenizer = one.text, chat.info.tokenizer
+    text, tokenizer = one.text, chat.info.light_tokenizer
     if END_THINK not in text:  # decoding leaves the tags out where they are special tokens
         spelled = tokenizer.decode(one.token_ids, skip_special_tokens=False)
         if (end := _end_token(chat)) in one.token_ids:

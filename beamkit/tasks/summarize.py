@@ -32,7 +32,7 @@ class Summarize(PromptedTask):
 
     def _template(self, info: "ModelInfo") -> str:
         if info.is_encoder_decoder:
-            tasks = getattr(info.config, "task_specific_params", None) or {}
+            tasks = info.facts.tasks
             return str(tasks.get("summarization", {}).get("prefix", "")) + PLACE
         if info.has_chat_template:
             return _CHAT_TEMPLATE

@@ -56,8 +56,8 @@ def test_a_device_that_lacks_an_operation_gives_way_to_the_cpu(chat_model, monke
 def test_a_device_that_is_wrong_in_silence_fails_the_trial(fault, monkeypatch):
     monkeypatch.setenv("BEAMKIT_KERNELS", "off")
     if fault == "numbers":
-        forward = Linear.forward
-        monkeypatch.setattr(Linear, "forward", lambda *arguments: forward(*arguments) * 1.02)
+        forward = Linear.__call__
+        monkeypatch.setattr(Linear, "__call__", lambda *arguments: forward(*arguments) * 1.02)
     else:  # as a sort would that keeps only the upper half of a 64-bit key's bits
         key = "beamkit.search.candidates.rank_key"
         monkeypatch.setattr(key, lambda total, index: (4 * total).clamp(min=-1e6).long())

@@ -96,7 +96,9 @@ class MetaGpu(TorchDispatchMode):
         monkeypatch.setattr(graphs, "recorder_for", lambda device: self._recorder(_Pool()))
         monkeypatch.setattr(startup, "pick_device", lambda name: META)
         monkeypatch.setattr(startup, "needs_trial", lambda device: False)
-        monkeypatch.setattr(startup, "load_decoder", lambda i, _, t, a: meta_decoder(i.config, t))
+        monkeypatch.setattr(
+            startup, "load_decoder", lambda i, _, p, a: meta_decoder(i.config, p.dtype)
+        )
 
     def _launch(self, name):
         self.launches[name] += self._counting

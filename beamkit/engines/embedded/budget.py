@@ -13,7 +13,6 @@ from beamkit.models.kv import cell_bytes, with_slack
 from beamkit.search import memory
 
 Tokens = tuple[int, ...]
-_INNER_SIZES = ("intermediate_size", "d_ff", "encoder_ffn_dim", "decoder_ffn_dim", "n_inner")
 
 
 class Demand(NamedTuple):
@@ -84,9 +83,8 @@ class Budget:
         size: int,
         rows: int,
     ) -> "Budget":
-        config = info.config
-        width = max(config.hidden_size, decoder.heads * decoder.head_size)
-        inner = max(getattr(config, name, None) or 0 for name in _INNER_SIZES) or 4 * width
+        width = max(info.facts.width, decoder.heads * decoder.head_size)
+        inner = info.facts.inner_width or 4 * width
         return Budget(
             bytes=size,
             rows=rows,

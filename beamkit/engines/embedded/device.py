@@ -11,6 +11,7 @@ from beamkit.kernels import gathered
 from beamkit.kernels.attention import beam_attention
 from beamkit.kernels.cells import write_cells
 from beamkit.kernels.top_tokens import top_tokens
+from beamkit.models.decoder import Decoder
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -48,13 +49,14 @@ def default_rows(device: torch.device, dtype: str) -> int:
     return 192 if dtype == "int8" else 96
 
 
-def prepare_kernels(device: torch.device, dtype: torch.dtype, head_size: int) -> None:
+def prepare_kernels(device: torch.device, dtype: torch.dtype, decoder: Decoder) -> None:
     """Compile those that loading has not used, so that the first step is like any other."""
     top_tokens.runs_on(device)
     beam_attention.runs_on(device)
     if dtype == torch.float32 and gathered.gathered_attention.runs_on(device):
         write_cells.runs_on(device)
-        gathered.gathered_attention(*next(gathered.examples(device, head_size)))
+        examples = gathered.examples(device, decoder.head_size, decoder.kv_dtype or dtype)
+        gathered.gathered_attention(*next(examples))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

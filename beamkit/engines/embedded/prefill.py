@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from beamkit.kernels.gathered import GROUP, gathered_attention
 from beamkit.models.attention import TableAttention, tables_for
@@ -28,7 +29,8 @@ Stretch = tuple[PlacedPrompt, int, int]  # the tokens from a start to a stop
 
 
 def attention_for(rows: PassRows, stores: Stores) -> GatheredAttention | TableAttention:
-    if gathered_attention.takes(kv := stores.text.layers[0]):
+    kv = stores.text.layers[0]
+    if stores.text.computed_in == torch.float32 and gathered_attention.runs_on(kv.device):
         return GatheredAttention(rows, stores)
     tables, longest = tables_for(rows, kv.device)
     return TableAttention([upload(table, kv.device) for table in tables], longest, stores)

@@ -1,5 +1,6 @@
 """Running the encoder, and storing every layer's cross-attention KV."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -60,8 +61,7 @@ class SourceReader:
         return self._encodings[upload(np.concatenate([np.arange(0), *rows]), self._device)]
 
     def _batches(self, sources: Sequence[Tokens], budget: Budget) -> Iterator[list[Tokens]]:
-        # Padding would change a source's last bits, and saves nothing on a CPU.
-        most_padding = _MOST_PADDING if is_accelerator(self._device) else 0
+        most_padding = _MOST_PADDING if is_accelerator(self._device) else math.inf  # it pads none
         batch: list[Tokens] = []
         padding = 0
         for source in sorted(sources, key=len, reverse=True):
@@ -94,5 +94,5 @@ class SourceReader:
         for block, kv in zip(decoder.blocks, store.layers, strict=True):
             assert block.cross is not None
             projected = block.cross.kv(encodings).unflatten(1, (2, decoder.kv_heads, -1))
-            write = write_cells if write_cells.takes(kv) else write_cells.reference
+            write = write_cells if write_cells.takes(projected) else write_cells.reference
             write(kv, slot, cell, projected[:, 0], projected[:, 1])

@@ -15,8 +15,8 @@ from beamkit.kernels.gate import why_no_kernels
 from beamkit.models.families import check_supported
 from beamkit.models.info import ModelInfo, generation_settings
 from beamkit.models.int8 import check_available
-from beamkit.models.tiny import tiny_model
-from beamkit.models.weights import approximated, convert, load_decoder
+from beamkit.models.packing import Packing
+from beamkit.models.weights import convert, load_decoder
 
 
 def needs_trial(device: torch.device) -> bool:
@@ -27,6 +27,8 @@ def needs_trial(device: torch.device) -> bool:
 @functools.cache
 def failed_trial(device: torch.device, dtype: torch.dtype, family: str) -> str | None:
     """How a tiny model of this family goes wrong on the device, if it does."""
+    from beamkit.models.tiny import tiny_model
+
     model = tiny_model(family)
     info = ModelInfo(
         "a test model", model.config, generation_settings(model.generation_config), None
@@ -72,9 +74,9 @@ def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
         check_available(device)
     if note := why_no_kernels(device):
         _say_once(note)
-    decoder = load_decoder(info, device, dtype, options.lora)
-    decoder = approximated(decoder, options.dtype == "int8", options.screen)
-    prepare_kernels(device, dtype, decoder.head_size)
+    packing = Packing.of(device, dtype, options.dtype == "int8", options.screen)
+    decoder, dtype = load_decoder(info, device, packing, options.lora), packing.dtype
+    prepare_kernels(device, dtype, decoder)
     if dtype == torch.float32 and precision.has_tensor_cores(device):
         precision.comment_on_float32(info, device, chosen=options.dtype is not None)
     return EmbeddedEngine(info, decoder, device, dtype, options)

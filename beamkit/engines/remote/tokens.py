@@ -17,7 +17,7 @@ class TokenNames:
     @cached_property
     def _by_bytes(self) -> dict[bytes, int]:
         pieces = list(self._info.guides.vocabulary.pieces)
-        for token, added in self._info.tokenizer.added_tokens_decoder.items():
+        for token, added in self._info.light_tokenizer.added_tokens_decoder.items():
             if token < len(pieces):
                 pieces[token] = added.content.encode()
         uses = Counter(pieces)

@@ -1,6 +1,5 @@
 """The `Engine` over a vLLM `LLM` that runs the plugin."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -16,10 +15,10 @@ from beamkit.engines.vllm.client import Submission, search
 from beamkit.engines.vllm.setup import CPU_DEFAULTS, chosen_arguments
 from beamkit.engines.vllm.support import half_dtype, runs, transformers_too_old
 from beamkit.errors import BeamkitError, ModelError, RowError, UnsupportedError, first_line
+from beamkit.models.checkpoint import lora_config
 from beamkit.models.families import FAMILIES
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import ResolvedRequest, resolve
-from beamkit.models.weights import lora_config
 from beamkit.params import BeamParams
 from beamkit.types import Request, Result, SearchSpec
 
@@ -29,7 +28,7 @@ _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 def _is_float32(info: ModelInfo) -> bool:
     """The families that the embedded engine knows are, unless their config says otherwise."""
     declared = checkpoint_dtype(info) or (torch.float32 if info.family in FAMILIES else None)
-    return declared == torch.float32 and not getattr(info.config, "quantization_config", None)
+    return declared == torch.float32 and not info.facts.is_quantized
 
 
 def _llm_arguments(info: ModelInfo, options: EngineOptions) -> dict[str, Any]:
@@ -53,7 +52,7 @@ class VllmEngine(Engine):
         config = llm.llm_engine.vllm_config
         dtype = dtype_name(config.model_config.dtype)
         super().__init__(
-            dataclasses.replace(info, context_cap=config.model_config.max_model_len),
+            info.within(config.model_config.max_model_len),
             EngineSetup("vllm", current_platform.device_type, dtype, lora),
         )
         self.llm = llm

@@ -31,12 +31,12 @@ def check_supported(info: ModelInfo) -> None:
             f"{info.name} is of the family {info.family!r}, which the embedded engine does not "
             f"run. It runs {', '.join(FAMILIES)}.{instead}"
         )
-    if getattr(info.config, "quantization_config", None):
+    if info.facts.is_quantized:
         raise UnsupportedError(
             f"{info.name} is a quantized checkpoint, which the embedded engine does not run. "
             "Use the original weights, or --engine vllm."
         )
-    if (getattr(info.config, "rope_parameters", None) or {}).get("rope_type") == "longrope":
+    if info.facts.rope_type == "longrope":
         raise UnsupportedError(
             f"{info.name} uses longrope, under which a row's result would depend on its batch. "
             "Try --engine vllm."

@@ -2,56 +2,85 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from beamkit.models.decoder import Block, CrossAttention, Decoder, FeedForward, SelfAttention
-from beamkit.models.families.parts import drain, packed_encoder
-from beamkit.models.linear import Linear
+from beamkit.models.decoder import (
+    Block,
+    CrossAttention,
+    Decoder,
+    FeedForward,
+    SelfAttention,
+    Stack,
+)
+from beamkit.models.families.parts import activation, drain, rms_norm
+from beamkit.models.layers import Embedding
+from beamkit.models.linear import Projection
 
 
 def _distance_bias(attention: Any) -> Tensor:
-    """[distances, H]: the bias of key 0 for each query, up to where the buckets stop changing."""
+    """[distances, H], up to where the buckets stop changing.
+
+    A decoder's counts back from the query. An encoder's runs from the farthest key before it to the
+    farthest after.
+    """
     distances = attention.relative_attention_max_distance + 1
-    return attention.compute_bias(distances, 1)[0, :, :, 0].T.contiguous()
+    behind: Tensor = attention.compute_bias(distances, 1)[0, :, :, 0].T
+    if attention.is_decoder:
+        return behind.contiguous()
+    return torch.cat([behind.flip(0), attention.compute_bias(1, distances)[0, :, 0, 1:].T])
 
 
-def _feed_forward(dense: Any) -> FeedForward:
+def _feed_forward(dense: Any, config: Any) -> FeedForward:
     gated = hasattr(dense, "wi_0")
-    up = Linear.fuse(dense.wi_0, dense.wi_1) if gated else Linear.fuse(dense.wi)
-    return FeedForward(up, dense.act, Linear.fuse(dense.wo), gated)
+    up = Projection.of(dense.wi_0, dense.wi_1) if gated else Projection.of(dense.wi)
+    return FeedForward(
+        up, activation(config.dense_act_fn, dense.act), Projection.of(dense.wo), gated
+    )
 
 
-def convert(model: Any) -> Decoder:
-    config, blocks, bias = model.config, [], None
-    for block in drain(model.decoder.block):
-        first, second, third = block.layer
-        self_attn, cross = first.SelfAttention, second.EncDecAttention
+def _cross_attention(layer: Any) -> CrossAttention:
+    cross = layer.EncDecAttention
+    q, kv, out = Projection.of(cross.q), Projection.of(cross.k, cross.v), Projection.of(cross.o)
+    return CrossAttention(rms_norm(layer.layer_norm), q, kv, out, 1.0)
+
+
+def _stack(side: Any, config: Any) -> Stack:
+    blocks, bias = [], None
+    for block in drain(side.block):
+        first, *between, last = block.layer
+        self_attn = first.SelfAttention
         if self_attn.has_relative_attention_bias:  # the first layer's serves all, except in UMT5
             bias = _distance_bias(self_attn)
-        qkv, kv = Linear.fuse(self_attn.q, self_attn.k, self_attn.v), Linear.fuse(cross.k, cross.v)
+        qkv = Projection.of(self_attn.q, self_attn.k, self_attn.v)
         blocks.append(
             Block(
-                first.layer_norm,
-                SelfAttention(qkv, Linear.fuse(self_attn.o), 1.0, distance_bias=bias),
-                third.layer_norm,
-                _feed_forward(third.DenseReluDense),
-                CrossAttention(
-                    second.layer_norm, Linear.fuse(cross.q), kv, Linear.fuse(cross.o), 1
-                ),
+                rms_norm(first.layer_norm),
+                SelfAttention(qkv, Projection.of(self_attn.o), 1.0, distance_bias=bias),
+                rms_norm(last.layer_norm),
+                _feed_forward(last.DenseReluDense, config),
+                *map(_cross_attention, between),
             )
         )
-    # Older releases of transformers scale UMT5's output whenever its embeddings are tied.
-    tied_umt5 = config.model_type == "umt5" and config.tie_word_embeddings
-    scaled = config.model_type != "mt5" and getattr(config, "scale_decoder_outputs", tied_umt5)
-    embedding = model.decoder.embed_tokens
-    return Decoder(
-        embed=lambda tokens, positions: embedding(tokens),
+    words = side.embed_tokens.weight
+    return Stack(
+        embed=Embedding(words, words.dtype),
         blocks=blocks,
-        final_norm=model.decoder.final_layer_norm,
-        head=Linear.fuse(model.lm_head),
+        final_norm=rms_norm(side.final_layer_norm),
         heads=config.num_heads,
         kv_heads=config.num_heads,
         head_size=config.d_kv,
-        output_scale=config.d_model**-0.5 if scaled else 1.0,
-        encoder=packed_encoder(model.encoder),
+    )
+
+
+def convert(model: Any) -> Decoder:
+    config = model.config
+    # Older releases of transformers scale UMT5's output whenever its embeddings are tied.
+    tied_umt5 = config.model_type == "umt5" and config.tie_word_embeddings
+    scaled = config.model_type != "mt5" and getattr(config, "scale_decoder_outputs", tied_umt5)
+    decoder = vars(_stack(model.decoder, config))
+    return Decoder(
+        **decoder | {"output_scale": config.d_model**-0.5 if scaled else 1.0},
+        head=Projection.of(model.lm_head),
+        encoder=_stack(model.encoder, config),
     )

@@ -36,7 +36,7 @@ class SqlPrompter:
         grammar: bool,
         chat_args: Mapping[str, Any] | None = None,
     ):
-        info.need_tokenizer()
+        info.need_light_tokenizer()
         self._info, self._template, self._limit = info, template, limit or math.inf
         self._grammar = grammar
         self.chat = Chat(info, chat_args) if info.has_chat_template else None

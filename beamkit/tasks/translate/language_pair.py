@@ -70,7 +70,7 @@ def _tagged(choose: CodeChooser, tags: Mapping[str, int], form: str) -> PairProm
 
 
 def _t5(info: ModelInfo, source: Language, target: Language, choose: CodeChooser) -> PairPrompt:
-    tasks = getattr(info.config, "task_specific_params", None) or {}
+    tasks = info.facts.tasks
     pairs = {
         (match[1], match[2]): settings.get("prefix", "")
         for name, settings in tasks.items()
@@ -81,7 +81,7 @@ def _t5(info: ModelInfo, source: Language, target: Language, choose: CodeChooser
     if origin and target.among(targets):
         choose.source([origin])
         return PairPrompt(targets[choose.target(targets)] + PLACE)
-    if tags := _codes(info.tokenizer, r"<2(\w+)>"):
+    if tags := _codes(info.light_tokenizer, r"<2(\w+)>"):
         return _tagged(choose, tags, "<2{}>")  # as in MADLAD-400
     known = some_of(f"{origin}-{into}" for origin, into in pairs)
     raise UnsupportedError(
@@ -144,7 +144,7 @@ def _in_fields(
 def _pair_prompt(
     info: ModelInfo, source: Language, target: Language, template: str | None, choose: CodeChooser
 ) -> PairPrompt:
-    tokenizer = info.need_tokenizer()
+    tokenizer = info.need_light_tokenizer()
     chat = info.has_chat_template and not info.is_encoder_decoder
     coded = info.family in ("mbart", "m2m_100")
     if chat and takes_languages(info):

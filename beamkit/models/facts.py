@@ -1,0 +1,45 @@
+"""What beamkit reads from a model's config, as plain values that need no transformers."""
+
+from typing import Any, NamedTuple
+
+_INNER_WIDTHS = ("intermediate_size", "d_ff", "encoder_ffn_dim", "decoder_ffn_dim", "n_inner")
+# transformers writes an enormous number for a tokenizer that has no limit.
+_NO_LIMIT = 10**9
+
+
+class Facts(NamedTuple):
+    family: str
+    is_encoder_decoder: bool
+    input_vocab_size: int
+    vocab_size: int
+    positions: int | None  # of the decoder
+    source_length: int | None  # for T5, the length that it was trained on
+    width: int
+    inner_width: int  # of the widest feed-forward layer; 0 if the config does not say
+    dtype: str  # as the config declares it, if it does
+    is_quantized: bool
+    rope_type: str | None
+    tasks: dict[str, Any]  # T5's prefixes and their settings
+
+    @staticmethod
+    def of(config: Any, tokenizer: Any) -> "Facts":
+        is_encoder_decoder = bool(getattr(config, "is_encoder_decoder", False))
+        text = config if is_encoder_decoder else config.get_text_config()
+        shares_words = getattr(config, "share_encoder_decoder_embeddings", True)
+        declared = getattr(tokenizer, "model_max_length", _NO_LIMIT)
+        trained = declared if declared < _NO_LIMIT else getattr(config, "n_positions", None)
+        inner = (getattr(text, name, None) for name in _INNER_WIDTHS)
+        return Facts(
+            family=str(config.model_type),
+            is_encoder_decoder=is_encoder_decoder,
+            input_vocab_size=(words := int(getattr(text, "vocab_size", 0))),
+            vocab_size=words if shares_words else int(config.decoder_vocab_size),
+            positions=getattr(text, "max_position_embeddings", None),
+            source_length=getattr(config, "max_position_embeddings", None) or trained,
+            width=getattr(text, "hidden_size", 0),
+            inner_width=max((one for one in inner if isinstance(one, int)), default=0),
+            dtype=str(getattr(config, "dtype", None)).removeprefix("torch."),
+            is_quantized=bool(getattr(config, "quantization_config", None)),
+            rope_type=(getattr(text, "rope_parameters", None) or {}).get("rope_type"),
+            tasks=getattr(config, "task_specific_params", None) or {},
+        )
