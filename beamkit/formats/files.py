@@ -109,7 +109,7 @@ class Files:
         name = str(path := Path(data))
         if name.startswith("hf:") or os.path.isdir(path):  # noqa: PTH112
             self._opened(name, "hf:NAME" if name.startswith("hf:") else "dataset", options)
-            return read_dataset(name, load_dataset(name, options.dataset_config), options)
+            return read_dataset(name, load_dataset(name, options), options)
         file = self._file(path, options, code_page)
         with contextlib.ExitStack() as stack:
             if file.is_stream and not (may_stream and file.format == "text"):

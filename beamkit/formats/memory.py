@@ -27,14 +27,28 @@ def is_table(data: Any) -> bool:
     return is_dataset(data) or (has_columns and hasattr(data, "__arrow_c_stream__"))
 
 
-def load_dataset(name: str, config: str | None) -> Any:
+def _only_split(name: str, config: str | None, split: str | None) -> Any:
+    """Asked for one split, `datasets` would still fetch and build the files of them all."""
+    import datasets
+
+    files = datasets.load_dataset_builder(name, config).config.data_files
+    if len(files or ()) < 2:
+        return datasets.load_dataset(name, config)
+    if split not in files:  # which is then refused, with their names
+        return dict.fromkeys(map(str, files))
+    return datasets.load_dataset(
+        name, config, data_files={split: list(files[split])}, verification_mode="no_checks"
+    )
+
+
+def load_dataset(name: str, options: ReadOptions) -> Any:
     """A folder that `save_to_disk` wrote, or `hf:NAME`."""
     import datasets
 
     try:
-        if name.startswith("hf:"):
-            return datasets.load_dataset(name.removeprefix("hf:"), config)
-        return datasets.load_from_disk(name)
+        if not name.startswith("hf:"):
+            return datasets.load_from_disk(name)
+        return _only_split(name.removeprefix("hf:"), options.dataset_config, options.dataset_split)
     except Exception as error:  # the hub's, the file system's, or a builder's own
         raise DataError(f"Cannot load the dataset {name}: {first_line(error)}") from error
 
