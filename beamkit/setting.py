@@ -39,7 +39,8 @@ class Setting:
 
     `spelling` lists the flags, if they are not the name with dashes; in capitals, it names an
     argument. `convert` turns whatever else may be given into the annotated type. A setting that
-    is not `recorded` cannot change a result, so a job resumes whatever its value.
+    is not `recorded` cannot change a result, so a job resumes whatever its value. One that may
+    be given `several` times still holds one value, the first; the job does its work for each.
     """
 
     help: str
@@ -51,6 +52,7 @@ class Setting:
     metavar: str | None = None
     convert: Callable[[Any], Any] | None = None
     recorded: bool = True
+    several: bool = False
     secret: bool = False  # it may hold a password
     panel: str | None = None
     name: str = ""  # the keyword, where that is not the field's name
@@ -147,12 +149,22 @@ class Setting:
         if self.kind is bool:
             return given
         items = list(map(str, given if isinstance(given, list | tuple) else [given]))
+        if self.several:
+            return items
         value: Any = items if self.is_repeatable else items[0]
         if self.kind is Mapping:
             value = dict(map(self._pair, items))
         with contextlib.suppress(ValueError):
             return pydantic.TypeAdapter(self._types[0]).validate_python(value)
         return value
+
+    def each(self, given: Any) -> tuple[Any, ...]:
+        """The values of a setting that takes `several`."""
+        items = given if isinstance(given, list | tuple) and given else [given]
+        values = tuple(map(self.checked, items))
+        if twice := [value for value in values if values.count(value) > 1]:
+            raise UsageError(f"{self.flags[0]} has the value {twice[0]!r} twice.")
+        return values
 
     def from_keyword(self, given: Any) -> Any:
         """A repeatable flag's keyword takes one value or several, and NAME=VALUE items too."""
@@ -199,7 +211,11 @@ class Settings:
     @classmethod
     def build(cls, values: Mapping[str, Any], **others: Any) -> Self:
         """From those of `values` that it declares."""
-        own = {one.field: values[name] for name, one in cls.declared.items() if name in values}
+        own = {
+            one.field: one.each(values[name])[0] if one.several else values[name]
+            for name, one in cls.declared.items()
+            if name in values
+        }
         return cls(**own, **others)
 
 

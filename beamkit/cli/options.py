@@ -17,10 +17,11 @@ def _parameter(setting: Setting) -> inspect.Parameter:
     """Typer only gathers the words. The setting converts and checks them, as for a recipe."""
     is_required = setting.default is MISSING
     default = not is_required and setting.default
+    takes_list = setting.is_repeatable or setting.several
     remarks = (
         setting.allowed and f"Takes {setting.allowed.removeprefix('from ')}",
         default and f"Default: {'on' if default is True else setting.shown(default)}",
-        setting.is_repeatable and "Repeatable",
+        takes_list and "Repeatable",
     )
     help = setting.help + "".join(f" {remark}." for remark in remarks if remark)
     if setting.is_argument:
@@ -31,7 +32,7 @@ def _parameter(setting: Setting) -> inspect.Parameter:
         mark = typer.Option(
             *flags, help=help, metavar=metavar, rich_help_panel=setting.panel, show_default=False
         )
-    kind: Any = bool if setting.kind is bool else list[str] if setting.is_repeatable else str
+    kind: Any = bool if setting.kind is bool else list[str] if takes_list else str
     return inspect.Parameter(
         setting.name,
         inspect.Parameter.KEYWORD_ONLY,
