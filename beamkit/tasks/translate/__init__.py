@@ -36,7 +36,9 @@ class Translate(PromptedTask):
     score = "translation"
 
     source: Annotated[str, Setting("The input's language, such as en or English.", "--from")]
-    target: Annotated[str, Setting("The language to translate into.", "--to")]
+    target: Annotated[
+        str, Setting("The language to translate into: {target} in a path.", "--to", several=True)
+    ]
     split: Annotated[bool, Setting("Translate a row sentence by sentence.")] = True
     template: Template = None
     protect: Annotated[
@@ -60,6 +62,12 @@ class Translate(PromptedTask):
         str | None,
         Setting("The references' column: in --reference, else in the input.", recorded=False),
     ] = None
+    report: Annotated[
+        Path | None, Setting("Write a document's segments here, as a table.", recorded=False)
+    ] = None
+    retranslate: Annotated[
+        bool, Setting("Replace the translations in a PO or XLIFF file too.", recorded=False)
+    ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
