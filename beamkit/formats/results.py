@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from beamkit.errors import DataError
+from beamkit.formats.answers import Answer, with_text_cells
 from beamkit.formats.columns import Row
 from beamkit.formats.source import Chunk, Source, as_rows
 
@@ -24,6 +25,7 @@ HYPOTHESIS_FIELDS: Mapping[str, pa.DataType] = {
     "token_logprobs": pa.list_(pa.float32()),
     "finish_reason": pa.string(),
 }
+_ANSWER = pa.struct({"columns": pa.list_(pa.string()), "rows": pa.list_(pa.list_(pa.string()))})
 _LINE_BREAK = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
@@ -35,6 +37,7 @@ class Outcome:
     nbest: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None
     flags: tuple[str, ...] = ()
+    answer: Answer | None = None
 
 
 def result_prefixes(columns: Sequence[str]) -> list[str]:
@@ -82,6 +85,7 @@ class Results:
     prefix: str = ""
     extra_fields: Mapping[str, str] = field(default_factory=dict)
     record: Mapping[str, Any] = field(default_factory=dict)
+    has_answers: bool = False
 
     @property
     def description(self) -> str:
@@ -90,6 +94,7 @@ class Results:
     def _own_schema(self) -> pa.Schema:
         hypothesis = pa.struct([*HYPOTHESIS_FIELDS.items(), *self.extra_fields.items()])
         kinds = {"prediction": pa.string(), "nbest": pa.list_(hypothesis), "error": pa.string()}
+        kinds |= {"answer": _ANSWER} if self.has_answers else {}
         kinds["flags"] = pa.list_(pa.string())
         if taken := [name for name in kinds if self.prefix + name in self.source.columns]:
             raise DataError(
@@ -98,8 +103,12 @@ class Results:
             )
         return pa.schema((self.prefix + name, kind) for name, kind in kinds.items())
 
-    def _own_values(self, outcome: Outcome) -> Row:
+    def _own_values(self, outcome: Outcome, for_arrow: bool = False) -> Row:
         values = vars(outcome) | {"flags": list(outcome.flags)}
+        if not self.has_answers:
+            del values["answer"]
+        elif for_arrow and outcome.answer:
+            values["answer"] = with_text_cells(outcome.answer)
         return {self.prefix + name: value for name, value in values.items()}
 
     def outcomes(self) -> Iterator[Outcome]:
@@ -126,5 +135,7 @@ class Results:
     def table(self, chunk: Chunk, outcomes: Sequence[Outcome]) -> pa.Table:
         given = self.source.arrow_schema
         given = pa.Table.from_pylist(chunk, given) if isinstance(chunk, list) else chunk.cast(given)
-        own = pa.Table.from_pylist(list(map(self._own_values, outcomes)), self._own_schema())
+        own = pa.Table.from_pylist(
+            [self._own_values(o, True) for o in outcomes], self._own_schema()
+        )
         return pa.Table.from_arrays([*given.columns, *own.columns], schema=self.schema())

@@ -80,6 +80,7 @@ def run_job(job: Job, start: Starter = start_engine, keep: bool = False) -> Summ
     may_stream = not (saved or keep or job.ray)
     job, source, columns, scores, task_files = _read_inputs(job, output, may_stream)
     results = Results(source, format, (), job.result_prefix, job.task.extra_fields)
+    results = replace(results, has_answers=job.task.has_answers)
     write = FORMATS[format].module.write
     write(io.BytesIO(), results)  # with no rows, so that a format can refuse this input now
     reporter, summary = Reporter(job.quiet), Summary(tables=[results.table([], [])] if keep else [])

@@ -26,6 +26,8 @@ _FLAGS = {
     "pieced": "translated in pieces, to keep placeholders or terms",
     "cut_sentence": "with a sentence so long that it was translated in parts",
     "untranslated": "mostly in characters that the model lacks, which were copied",
+    "empty_result": "whose query returns nothing",
+    "low_support": "whose answer has little of the vote",
     "narrowed": "with only the relevant tables in the prompt",
     "approximate": "approximate: the endpoint returned too few log-probabilities",
 }

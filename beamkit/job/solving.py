@@ -4,7 +4,9 @@ import dataclasses
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -70,6 +72,8 @@ class _Scheduler:
         self._searches: dict[int, Search] = {}
         self._waiting: dict[Search, list[tuple[_Work, str]]] = {}
         self._repeats = 0  # those that wait for a search that another has asked for
+        self.paused = 0  # rows that wait for a future
+        self._resumed: SimpleQueue[_Work] = SimpleQueue()
         self.queue: deque[Request] = deque()
         self.ready: deque[Event] = deque()
         self.exhausted = False
@@ -98,6 +102,10 @@ class _Scheduler:
             except RowError as error:
                 outcome = Outcome(None, error=str(error))
             else:
+                if isinstance(searches, Future):
+                    self.paused += 1
+                    searches.add_done_callback(lambda _: self._resumed.put(work))
+                    return False
                 work.rounds, work.results = work.rounds + 1, {}
                 # Unlike a string's, the hash of a tuple of integers is the same in every process.
                 work.keys = [
@@ -111,8 +119,17 @@ class _Scheduler:
             return True
         return False
 
+    def resume(self, wait: bool = False) -> None:
+        """Go on with the rows whose futures are done."""
+        while self.paused and (wait or not self._resumed.empty()):
+            self.paused, wait = self.paused - 1, False
+            self._advance(self._resumed.get())
+
+    def _idle(self) -> int:
+        return len(self.ready) + self._repeats + self.paused
+
     def requests(self) -> Iterator[Request]:
-        while self.queue or not (self.exhausted or len(self.ready) + self._repeats >= _MOST_IDLE):
+        while self.queue or not (self.exhausted or self._idle() >= _MOST_IDLE):
             if self.queue:
                 yield self.queue.popleft()
             elif (pending := next(self._rows, None)) is not None:
@@ -140,8 +157,11 @@ def solve_rows(engine: Engine, solver: Solver, rows: Iterable[Pending]) -> Itera
     """Yield each row as it finishes. A search that several rows want is run once."""
     scheduler = _Scheduler(solver, rows)
     # A row may ask for another search after the engine has seen the end of its requests.
-    while scheduler.queue or not scheduler.exhausted:
+    while scheduler.queue or scheduler.paused or not scheduler.exhausted:
         for result in engine.run(scheduler.requests()):
             scheduler.receive(result)
+            scheduler.resume()
             yield from scheduler.drain()
+        yield from scheduler.drain()
+        scheduler.resume(wait=not scheduler.queue)
         yield from scheduler.drain()

@@ -24,6 +24,7 @@ class ResultRow:
     nbest: Sequence[Mapping[str, Any]] | None = None
     error: str | None = None
     flags: Sequence[str] = ()
+    answer: Any = None
 
 
 def _is_list_of(values: Any, *kinds: type) -> bool:
@@ -99,13 +100,13 @@ class Predictions:
     def rows(self) -> Iterator[ResultRow]:
         names = [
             None if self.prefix is None else find_column(self.source, self.prefix + name)
-            for name in ("nbest", "error", "flags")
+            for name in ("nbest", "error", "flags", "answer")
         ]
         for number, row in enumerate(self.source.rows(), 1):
             where = f"{self.source.name}, row {number}"
             if not isinstance(prediction := value_at(row, self.column), str | None):
                 raise DataError(f"{where}: {self.column!r} is not text.")
-            nbest, error, flags = (name and row.get(name) for name in names)
+            nbest, error, flags, answer = (name and row.get(name) for name in names)
             if isinstance(nbest, list):
                 nbest = [{"text": one} if isinstance(one, str) else one for one in nbest]
             if not (nbest is None or (isinstance(nbest, list) and all(map(_is_hypothesis, nbest)))):
@@ -114,4 +115,4 @@ class Predictions:
             flags = flags if flags and _is_list_of(flags, str) else ()
             # A table of text has no null: there, a row that did not fail has an empty error.
             error = str(error) if error and str(error).strip() else None
-            yield ResultRow(number, row, None if error else prediction, nbest, error, flags)
+            yield ResultRow(number, row, None if error else prediction, nbest, error, flags, answer)

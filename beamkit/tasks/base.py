@@ -54,6 +54,11 @@ class Task(Settings, ABC):
         """The input's field for each of the task's, which are what `Solver.solve` is given."""
         return {"text": text_column(source, column, self.usual_columns())}
 
+    @property
+    def has_answers(self) -> bool:
+        """Whether its results have the column `answer`."""
+        return False
+
     def code_page(self) -> str | None:
         """Of the input's language, if the task knows that."""
         return None

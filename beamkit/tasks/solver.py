@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 from beamkit.errors import RowError
@@ -22,8 +23,9 @@ class Search(NamedTuple):
 
 
 T = TypeVar("T")
-# Work that yields searches and is sent their results, as often as it needs.
-Searching = Generator[Sequence[Search], Sequence[Result], T]
+# Work that yields searches and is sent their results, as often as it needs. It may also yield a
+# future, and goes on once that is done; meanwhile other rows are decoded.
+Searching = Generator[Sequence[Search] | Future[Any], Sequence[Result], T]
 Solving = Searching[Outcome]  # a row's
 
 

@@ -114,8 +114,14 @@ function branch(node, row) {
   );
 }
 
+function answer(rows) {
+  const lines = rows.map((cells, at) => make("tr", {}, cells.map((cell) => make(at ? "td" : "th", {}, block(cell)))));
+  return make("table", { class: "answer" }, lines);
+}
+
 function details(row) {
   const parts = [];
+  if (row.answer) parts.push(make("h2", {}, "Answer"), answer(row.answer));
   if (row.reference !== undefined) parts.push(make("h2", {}, "Reference"), block(row.reference));
   if (row.nbest.length) parts.push(make("h2", {}, "Hypotheses, compared with the prediction"), hypotheses(row));
   if (row.nbest.some((one) => one.percents.length))

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from beamkit.formats.answers import answer_cells
 from beamkit.formats.results import HYPOTHESIS_FIELDS
 from beamkit.scoring.results import ResultRow
 from beamkit.viewer.spelling import Entry
@@ -75,6 +76,7 @@ class ShownRow:
     flags: tuple[str, ...]
     reference: str | None = None
     quality: float | None = None
+    answer: list[list[str]] | None = None  # a query's: the header, and then its rows
 
 
 def _flags(row: ResultRow, best: Mapping[str, Any], sureness: float | None) -> tuple[str, ...]:
@@ -98,4 +100,5 @@ def shown_row(row: ResultRow, input: str) -> ShownRow:
     best = {} if chosen is None else nbest[chosen]
     sureness = confidence(best)
     flags = _flags(row, best, sureness)
-    return ShownRow(row.number, input, row.prediction, nbest, chosen, row.error, sureness, flags)
+    shown = ShownRow(row.number, input, row.prediction, nbest, chosen, row.error, sureness, flags)
+    return replace(shown, answer=answer_cells(row.answer))

@@ -6,6 +6,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from beamkit.formats.answers import answer_lines
 from beamkit.messages import printable
 from beamkit.viewer.rows import (
     BETWEEN_COLUMNS,
@@ -58,6 +59,8 @@ def _row(row: ShownRow, speller: Speller | None) -> Iterator[RenderableType]:
             text.append("\n").append(Text(", ").join(remarks))
         mark = "* " if index == row.chosen else ""
         lines.add_row(mark + ("" if score is None else f"{score:.3f}"), text)
+    if row.answer:
+        lines.add_row("answer", Text("\n".join(answer_lines(row.answer, None))))
     if row.reference is not None:
         quality = (f"  ({row.quality:.1f})", "dim")
         lines.add_row("reference", Text.assemble((printable(row.reference), "italic"), quality))

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable
 from typing import IO
 
+from beamkit.formats.answers import answer_cells, answer_lines
 from beamkit.formats.file import File
 from beamkit.formats.results import Results, encoded, one_line
 from beamkit.formats.source import Source, from_texts
@@ -23,6 +24,9 @@ def read(file: File) -> Source:
 
 
 def write(file: IO[bytes], results: Results) -> None:
-    """A line break becomes a space, and a failed row an empty line."""
+    """A line break becomes a space, and a failed row an empty line. An answer follows its query."""
     for outcome in results.outcomes():
         file.write(encoded(one_line(outcome.prediction or "") + "\n"))
+        if cells := answer_cells(outcome.answer):
+            lines = answer_lines(cells, outcome.nbest[0].get("rows"))
+            file.write(encoded("\n".join(["", *lines, "", ""])))
