@@ -1,11 +1,12 @@
 #!/bin/sh
-# Installs what the tests need and pip cannot give: a PostgreSQL server, a C++ compiler and libnuma
+# Installs what the tests need and pip cannot give: PostgreSQL and MariaDB, a C++ compiler and libnuma
 # for vLLM's CPU build, and Python's venv module. It does nothing where they are there already.
 set -eu
 
 missing=""
 command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
     [ -x .venv-postgres/bin/initdb ] || missing="$missing postgresql"
+command -v mariadbd >/dev/null || [ -x /usr/sbin/mariadbd ] || missing="$missing mariadb-server"
 command -v g++ >/dev/null || missing="$missing g++"
 "${PYTHON:-python3}" -c "import ctypes; ctypes.CDLL('libnuma.so.1')" 2>/dev/null ||
     missing="$missing libnuma1"
