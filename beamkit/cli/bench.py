@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from beamkit.diagnostics.bench import Timing
 
 _ENGINE = {
-    name: EngineOptions.declared[name] for name in ("device", "dtype", "screen", "memory_budget")
+    name: EngineOptions.declared[name]
+    for name in ("device", "dtype", "screen", "shortlist", "memory_budget")
 }
 
 

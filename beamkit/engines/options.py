@@ -78,13 +78,20 @@ class EngineOptions(Settings, panel="Model"):
         int | None,
         Setting("Lossy: rank tokens in int8, and redo this many exactly, such as 16.", low=1),
     ] = None
+    shortlist: Annotated[
+        int | None,
+        Setting("Lossy: preview the logits, and compute this many in full, such as 512.", low=1),
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.lossy and self.engine not in ("auto", "embedded"):
-            raise UsageError(f"int8 and screening are the embedded engine's, not {self.engine}'s.")
-        if self.screen and self.dtype not in (None, "float32", "int8"):
-            raise UsageError(f"screen works with float32 and int8, not with {self.dtype}.")
+            raise UsageError(
+                f"int8, screening and shortlists are the embedded engine's, not {self.engine}'s."
+            )
+        for name in ("screen", "shortlist"):
+            if getattr(self, name) and self.dtype not in (None, "float32", "int8"):
+                raise UsageError(f"{name} works with float32 and int8, not with {self.dtype}.")
         remote = self.engine == "remote"
         for name in _LOCAL_ONLY if remote else _REMOTE_ONLY:
             if getattr(self, name):
@@ -97,4 +104,4 @@ class EngineOptions(Settings, panel="Model"):
 
     @property
     def lossy(self) -> bool:
-        return self.dtype == "int8" or self.screen is not None
+        return self.dtype == "int8" or bool(self.screen or self.shortlist)

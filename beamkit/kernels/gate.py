@@ -167,6 +167,10 @@ class Kernel(Generic[Arguments, Output]):
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Output:
         device = _tensors(args[0])[0].device
+        # A CPU's step makes a hundred of these calls.
+        if _backend_for(device) == "cpu" and self._trusted.get((device, "cpu")):
+            output: Output = _launcher(self.reference.__module__, "cpu")(*args, **kwargs)
+            return output
         if self.runs_on(device):
             try:
                 return self.fast(*args, **kwargs)

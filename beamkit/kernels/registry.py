@@ -14,11 +14,13 @@ from beamkit.kernels.int8 import int8_product
 from beamkit.kernels.matmul import panel_product
 from beamkit.kernels.ngrams import block_ngrams
 from beamkit.kernels.norm import rms_norm
+from beamkit.kernels.refine import refine_best
 from beamkit.kernels.top_tokens import top_tokens
 
 KERNELS: tuple[Kernel[..., Any], ...] = (
     *(top_tokens, block_ngrams, beam_attention, copy_blocks),
-    *(panel_product, int8_product, bfloat16_product, write_cells, gathered_attention, rms_norm),
+    *(panel_product, int8_product, bfloat16_product, refine_best),
+    *(write_cells, gathered_attention, rms_norm),
 )
 
 

@@ -4,21 +4,19 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from beamkit.errors import UnsupportedError
 from beamkit.kernels.int8 import ZERO, Int8Weights, int8_product, quantize_rows, quantize_weight
 from beamkit.models.linear import Dense, by_rows, float_bias
 from beamkit.models.memory import zeros_like_shape
-from beamkit.search.candidates import best_candidates
 from beamkit.search.tables import row_bucket
 
 
 def check_available(device: torch.device) -> None:
     if device.type != "cpu" or not hasattr(torch.ops.onednn, "qlinear_prepack"):
         raise UnsupportedError(
-            "int8 and screening need a CPU and a build of torch with oneDNN. On a GPU, use "
-            "--dtype bfloat16 or float16."
+            "int8, screening and shortlists need a CPU and a build of torch with oneDNN. On a GPU, "
+            "use --dtype bfloat16 or float16."
         )
 
 
@@ -26,13 +24,14 @@ class Int8Linear:
     """On our kernel, or else on oneDNN. No row's rounding depends on another row."""
 
     def __init__(self, exact: Dense):
-        whole, self._scale, self._balance = quantize_weight(exact.dense())
+        whole, scale, balance = quantize_weight(exact.dense())
         self._bias = float_bias(exact, len(whole))
         self._weights: Int8Weights | None = None
-        if int8_product.takes(self._scale):
-            zeros = partial(zeros_like_shape, self._scale, dense=True)
-            self._weights = Int8Weights.of(whole, self._scale, self._balance, self._bias, zeros)
+        if int8_product.takes(scale):
+            zeros = partial(zeros_like_shape, scale, dense=True)
+            self._weights = Int8Weights.of(whole, scale, balance, self._bias, zeros)
         else:
+            self._scale, self._balance = scale, balance
             self._packed = torch.ops.onednn.qlinear_prepack(whole, None)
             self._zeros = torch.zeros(len(whole), dtype=torch.int64)
             self._unshift = -ZERO * whole.sum(1) * self._scale
@@ -51,18 +50,3 @@ class Int8Linear:
             1.0, 0, torch.float32, "none", [], "",
         )[: len(x)]  # fmt: skip
         return torch.addcmul(self._bias, out, step, out=out)
-
-
-class ScreenedHead:
-    """The output projection in int8, with each row's `count` best tokens done again exactly."""
-
-    def __init__(self, exact: Dense, count: int):
-        self._rough, self._weight, self._bias = Int8Linear(exact), exact.dense(), exact.bias
-        self._count = min(count, len(self._weight))
-
-    def __call__(self, x: Tensor) -> Tensor:
-        logits = self._rough(x)
-        alone = torch.arange(len(x))[:, None]  # each row as a request of one beam
-        best = best_candidates(logits, alone, x.new_zeros(len(x), 1), self._count).token
-        exact = torch.bmm(functional.embedding(best, self._weight).float(), x[:, :, None])[:, :, 0]
-        return logits.scatter_(1, best, exact if self._bias is None else exact + self._bias[best])

@@ -12,10 +12,11 @@ from beamkit.kernels.gathered import gathered_attention
 from beamkit.kernels.int8 import int8_product
 from beamkit.kernels.matmul import panel_product
 from beamkit.models.decoder import Decoder
-from beamkit.models.int8 import Int8Linear, ScreenedHead
+from beamkit.models.int8 import Int8Linear
 from beamkit.models.layers import Embedding
 from beamkit.models.linear import Bfloat16Linear, Linear, Projection
 from beamkit.models.memory import page_out
+from beamkit.models.screening import HeadWithRows, ScreenedHead, TokenRows
 
 Narrow = Literal["bfloat16", "int8"]
 
@@ -32,6 +33,7 @@ class Packing:
     narrow: Narrow | None = None
     screen: int | None = None
     narrow_kv: bool = False
+    for_shortlist: bool = False
 
     @staticmethod
     def of(
@@ -48,23 +50,27 @@ class Packing:
 
     def __str__(self) -> str:
         name = self.narrow or str(self.dtype).removeprefix("torch.")
-        return name if self.screen is None else f"{name}, screen {self.screen}"
+        name += f", screen {self.screen}" if self.screen else ""
+        return name + ", for shortlists" * self.for_shortlist
 
     def is_for_kernels(self, device: torch.device) -> bool:
         """Whether every product is one of our CPU kernels, whose weights are plain tensors."""
         products: dict[Any, Any] = {"int8": int8_product, "bfloat16": bfloat16_product}
-        needed = [products.get(self.narrow, panel_product), *[int8_product] * bool(self.screen)]
+        screens = bool(self.screen or self.for_shortlist)
+        needed = [products.get(self.narrow, panel_product), *[int8_product] * screens]
         return self.dtype == torch.float32 and all(one.runs_on(device) for one in needed)
 
     def packed(self, projection: Projection) -> Any:
         """`projection` lets go of its weights."""
         made: Any
         if self.screen and isinstance(projection, _Head):
-            made = ScreenedHead(projection, self.screen)
+            made = ScreenedHead(Int8Linear(projection), TokenRows.of(projection), self.screen)
         elif self.narrow:
             made = (Int8Linear if self.narrow == "int8" else Bfloat16Linear)(projection)
         else:
             made = Linear(self._widened(projection.dense()), projection.bias)
+        if self.for_shortlist and isinstance(projection, _Head):
+            made = HeadWithRows(made, TokenRows.of(projection, bool(self.narrow)))
         while projection.weights:
             page_out(projection.weights.pop())
         return made

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from beamkit import cache
 from beamkit.kernels.int8 import Int8Weights
-from beamkit.models import decoder, int8, layers, linear
+from beamkit.models import decoder, int8, layers, linear, screening
 
 # No other class is ever made from a file, so a file cannot run code.
 _KINDS: dict[str, Any] = {
@@ -19,7 +19,8 @@ _KINDS: dict[str, Any] = {
         *(decoder.SelfAttention, decoder.CrossAttention),
         *(layers.Activation, layers.Embedding, layers.LayerNorm, layers.RmsNorm),
         *(layers.RotaryHalves, layers.RotaryNeighbours),
-        *(linear.Linear, linear.Bfloat16Linear, int8.Int8Linear, int8.ScreenedHead, Int8Weights),
+        *(linear.Linear, linear.Bfloat16Linear, int8.Int8Linear, Int8Weights),
+        *(screening.TokenRows, screening.ScreenedHead, screening.HeadWithRows, screening.Preview),
     )
 }
 

@@ -29,7 +29,7 @@ def convert(model: Any) -> Decoder:
     return decoder
 
 
-def cache_entry(kind: str, info: ModelInfo, packing: Packing, adapter: str | None) -> cache.Entry:
+def cache_entry(info: ModelInfo, packing: Packing, adapter: str | None) -> cache.Entry:
     from beamkit.kernels.cpu.processor import WIDTH
 
     sources = [info.revision, stamps(info.name), adapter and stamps(adapter)]
@@ -37,7 +37,7 @@ def cache_entry(kind: str, info: ModelInfo, packing: Packing, adapter: str | Non
     # In the variant, so that machines of both kinds can share a folder.
     variant = f"{packing}, panels of {WIDTH}" + (f", with {subject(adapter)}" if adapter else "")
     return cache.Entry(
-        kind, subject(info.name), variant, cache.digest([sources, code, repr(packing)])
+        "model", subject(info.name), variant, cache.digest([sources, code, repr(packing)])
     )
 
 
@@ -59,7 +59,7 @@ def load_decoder(
 
     found = None
     if can_be_cached(device, packing, adapter):
-        entry = cache_entry("model", info, packing, adapter)
+        entry = cache_entry(info, packing, adapter)
         try:
             found = entry.read_or_make(lambda file: stored.write(read(), packing.ready, file))
         except OSError as error:

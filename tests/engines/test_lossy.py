@@ -4,11 +4,12 @@ import pytest
 import torch
 
 import beamkit
-from beamkit import BeamParams
+from beamkit import BeamParams, Constraints, Sampling
 from beamkit.errors import UsageError
 from beamkit.kernels.int8 import quantize_weight
-from beamkit.models.int8 import Int8Linear, ScreenedHead
+from beamkit.models.int8 import Int8Linear
 from beamkit.models.linear import Linear
+from beamkit.models.screening import ScreenedHead, TokenRows, fit_preview
 from tests.support.models import tiny_model
 from tests.support.parity import assert_parity, random_cases
 
@@ -50,18 +51,81 @@ def test_a_few_huge_features_do_not_drown_the_rest(parts):
     assert (Int8Linear(Linear(weight))(x) - exact).norm() / exact.norm() < 0.02
 
 
-def test_screening_makes_the_best_logits_exact(parts):
+def test_screening_makes_the_best_logits_exact(parts, with_and_without_kernels):
     x, weight, bias = parts
-    found, exact = ScreenedHead(Linear(weight, bias), 12)(x).topk(4), (x @ weight.T + bias).topk(4)
+    head = ScreenedHead(Int8Linear(whole := Linear(weight, bias)), TokenRows.of(whole), 12)
+    found, exact = head(x).topk(4), (x @ weight.T + bias).topk(4)
     assert torch.equal(found.indices, exact.indices)
     assert torch.allclose(found.values, exact.values, atol=1e-4)
 
 
-def test_screening_the_whole_vocabulary_is_exact(tmp_path):
-    model = tiny_model("bart", tmp_path)
-    assert_parity(
-        beamkit.load(tmp_path, device="cpu", screen=999), model, random_cases(model, 0, 8)
+@pytest.mark.parametrize(("count", "vocab"), [(1, 64), (5, 9000), (600, 9000), (700, 701)])
+@pytest.mark.parametrize("narrow", [False, True])
+def test_all_of_the_roughly_best_are_computed_again_and_few_more(count, vocab, narrow):
+    generator = torch.Generator().manual_seed(count)
+    rough, x, weight = (
+        torch.randn(*s, generator=generator) for s in ((9, vocab), (9, 70), (vocab, 70))
     )
+    rough[0] -= 1e4
+    rough[1, 1:] -= 1e4
+    rows = TokenRows.of(Linear(weight), narrow)
+    found = ScreenedHead(lambda _: rough.clone(), rows, count)(x)
+    redone = found != rough
+    assert redone.gather(1, rough.topk(count).indices).all()
+    assert redone.sum(1).max() <= 1.1 * count + 8
+    assert torch.allclose(found[redone], (x @ rows.weight.float().T)[redone], atol=1e-4)
+
+
+def test_a_preview_spends_its_rank_where_the_states_are():
+    generator = torch.Generator().manual_seed(0)
+    shapes = (1100, 100), (100, 400), (900, 400), (900,)
+    mixtures, directions, weight, bias = (torch.randn(*s, generator=generator) for s in shapes)
+    states = mixtures @ directions + 30
+    preview = fit_preview(TokenRows.of(Linear(weight, bias)), states[100:])
+    exact = states[:100] @ weight.T + bias
+    assert (preview(states[:100]) - exact).norm() / (exact - exact.mean(0)).norm() < 0.1
+
+
+@pytest.mark.parametrize("option", ["screen", "shortlist"])
+def test_screening_the_whole_vocabulary_is_exact(option, tmp_path):
+    model = tiny_model("bart", tmp_path)
+    engine = beamkit.load(tmp_path, device="cpu", **{option: 999})
+    assert_parity(engine, model, random_cases(model, 0, 8))
+
+
+def test_a_shortlist_depends_on_no_other_row_and_not_on_the_cache(tmp_path, monkeypatch):
+    tiny_model("marian", tmp_path)
+    prompts = [[4 + number, 5, 6 + number] for number in range(6)]
+    params = [
+        BeamParams(beam_width=2, max_tokens=6, forced_bos_token_id=7, prefix=[9] * (number % 2))
+        for number in range(6)
+    ]
+    exact, *shortlisted = (
+        beamkit.load(tmp_path, device="cpu", shortlist=count).beam_search(prompts, params)
+        for count in (None, 6, 6)
+    )
+    monkeypatch.setenv("BEAMKIT_CACHE", "off")
+    alone = beamkit.load(tmp_path, device="cpu", shortlist=6, max_rows=2)
+    assert shortlisted == [alone.beam_search(prompts, params)] * 2
+    assert shortlisted[0][1::2] == exact[1::2]
+    assert shortlisted[0][0::2] != exact[0::2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"constraints": Constraints(regex="[xyz]{3}")}, "a pattern"),
+        ({"constraints": Constraints(required_phrases=["zq"])}, "required phrases"),
+        ({"strategy": Sampling()}, "sampling"),
+        ({"token_bias": {40: 20}}, "a bias"),
+        ({"beam_width": 5}, "more than 8 tokens"),
+    ],
+)
+def test_a_search_that_needs_every_logit_gets_them(chat_model, settings, reason):
+    params = BeamParams(**{"beam_width": 2, "max_tokens": 8} | settings)
+    with pytest.warns(UserWarning, match=reason):
+        found = beamkit.load(chat_model[0], device="cpu", shortlist=8).beam_search("Hi", params)
+    assert found == beamkit.load(chat_model[0], device="cpu").beam_search("Hi", params)
 
 
 @pytest.mark.parametrize("family", ["t5", "flan-t5", "marian", "qwen3", "gpt2", "gptj"])

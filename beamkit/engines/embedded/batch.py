@@ -4,7 +4,7 @@ A step's work on the host is on arrays. Only a request that enters or leaves tak
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ from beamkit.models.ancestry import Ancestry
 from beamkit.models.attention import TableAttention, padded, tables_for
 from beamkit.models.decoder import Decoder
 from beamkit.models.info import ModelInfo
+from beamkit.models.layers import Layer
 from beamkit.models.rows import Beams, Indices, PassRows, Spans
 from beamkit.search.step import BeamSearch
 from beamkit.search.tables import grown
@@ -28,6 +29,7 @@ from beamkit.search.timing import untimed
 from beamkit.search.transition import Fault, Readout
 from beamkit.search.trellis import Trellis
 from beamkit.search.trellises import Trellises
+from beamkit.types import SearchSpec
 
 
 @dataclass
@@ -48,10 +50,13 @@ class RunningBatch:
         dtype: torch.dtype,
         budget: Budget,
         upcoming: Iterable[Ticket] = (),
+        head_for: Callable[[SearchSpec], Layer] | None = None,
     ):
         """`upcoming` is a live view of the requests that are next in line."""
         self._info, self._decoder, self._device, self._timer = info, decoder, device, decoder.timer
         self._budget, self._upcoming = budget, upcoming
+        self._head_for = head_for
+        self._heads: dict[int, Layer] = {}  # by slot, if not all searches have the decoder's
         self._storage = Storage(decoder, prefixes, device, dtype)
         self._forward_graphs, self._choice_graphs = Graphs(device), Graphs(device)
         self._replays = self._timer is untimed  # a timer cannot see into a graph
@@ -100,6 +105,8 @@ class RunningBatch:
         self.running[slot] = running = Running(ticket, Trellis(spec))
         self._trellises.start(slot, running.trellis)
         self._entering[slot], self._load = ticket, None
+        if self._head_for:
+            self._heads[slot] = self._head_for(spec)
         if ticket.shared:
             self._sharers[ticket.shared] += 1
         if slot >= len(self._next) or spec.beam_width > self._next.shape[2]:
@@ -164,7 +171,7 @@ class RunningBatch:
             self._forward_graphs.clear()
         if not (self._replays and self._forward_graphs.enabled):
             attention = attention_for(rows, stores)
-            return decoder.logits(attention.token, attention.position, attention)
+            return self._head(decoder.hidden(attention.token, attention.position, attention), rows)
         tables, longest = padded(*tables_for(rows, self._device), stores)
 
         def forward(*uploaded: Tensor) -> Tensor:
@@ -172,7 +179,17 @@ class RunningBatch:
             return decoder.hidden(attention.token, attention.position, attention)
 
         # The head is one launch, and stays outside so that no graph holds logits.
-        return decoder.head(self._forward_graphs(forward, longest, tables)[: len(rows.token)])
+        return self._head(self._forward_graphs(forward, longest, tables)[: len(rows.token)], rows)
+
+    def _head(self, hidden: Tensor, rows: PassRows) -> Tensor:
+        heads = {id(head): head for head in self._heads.values()}
+        if len(heads) <= 1:
+            return next(iter(heads.values()), self._decoder.head)(hidden)
+        whose = torch.tensor([id(self._heads[slot]) for slot in rows.text.slot.tolist()])
+        logits = hidden.new_empty(len(hidden), self._info.vocab_size)
+        for key, head in heads.items():
+            logits[whose == key] = head(hidden[whose == key])
+        return logits
 
     @torch.inference_mode()
     def step(self) -> list[Running]:
@@ -200,6 +217,7 @@ class RunningBatch:
     def _release(self, slot: int) -> Running:
         running = self.running.pop(slot)
         self._search.remove(slot)
+        self._heads.pop(slot, None)
         self._demand[:, slot], self._load = 0, None
         if shared := running.ticket.shared:
             self._sharers[shared] -= 1

@@ -18,20 +18,24 @@ from beamkit.engines.embedded.device import (
     is_out_of_memory,
 )
 from beamkit.engines.embedded.prefixes import PrefixCache
+from beamkit.engines.embedded.shortlist import Shortlists, why_no_shortlist
 from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.engines.pacing import wave_is_due
 from beamkit.errors import RowError
 from beamkit.kernels.gate import is_accelerator
 from beamkit.models.decoder import Decoder
 from beamkit.models.info import ModelInfo
+from beamkit.params import BeamParams
 from beamkit.search.timing import Timer, untimed
-from beamkit.types import Request, Result
+from beamkit.types import Request, Result, SearchSpec
 
 # Requests sorted together, for each row of the batch: at width 4, sixteen batches' worth.
 _WINDOW_PER_ROW = 4
 
 
 class EmbeddedEngine(Engine):
+    shortlists: Shortlists | None = None
+
     def __init__(
         self,
         info: ModelInfo,
@@ -49,6 +53,12 @@ class EmbeddedEngine(Engine):
         size = options.memory_budget or default_budget(device)
         rows = options.max_rows or default_rows(device, precision)
         self.budget = Budget.of(info, decoder, device, dtype, size, rows)
+
+    def check(self, params: BeamParams) -> SearchSpec:
+        spec = super().check(params)
+        if self.shortlists and (reason := why_no_shortlist(spec, self.shortlists.count)):
+            warnings.warn(f"The shortlist is not used for searches with {reason}.", stacklevel=2)
+        return spec
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
         queue = Queue(self.info, requests, self.budget, self.budget.rows * _WINDOW_PER_ROW)
@@ -100,8 +110,9 @@ class EmbeddedEngine(Engine):
         self, timer: Timer = untimed, upcoming: Iterable[Ticket] = (), budget: Budget | None = None
     ) -> RunningBatch:
         decoder, budget = dataclasses.replace(self._decoder, timer=timer), budget or self.budget
+        head_for = self.shortlists.head_for if self.shortlists else None
         return RunningBatch(
-            self.info, decoder, self.prefixes, self.device, self._dtype, budget, upcoming
+            self.info, decoder, self.prefixes, self.device, self._dtype, budget, upcoming, head_for
         )
 
     def _result(self, running: Running) -> Result:

@@ -1,6 +1,7 @@
 """Starting the embedded engine: its device and precision, and what the user should know of them."""
 
 import copy
+import dataclasses
 import functools
 import warnings
 
@@ -9,6 +10,7 @@ import torch
 from beamkit.engines import parity, precision
 from beamkit.engines.embedded.device import pick_device, prepare_kernels
 from beamkit.engines.embedded.engine import EmbeddedEngine
+from beamkit.engines.embedded.shortlist import Shortlists
 from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.errors import UnsupportedError, first_line
 from beamkit.kernels.gate import why_no_kernels
@@ -16,7 +18,7 @@ from beamkit.models.families import check_supported
 from beamkit.models.info import ModelInfo, generation_settings
 from beamkit.models.int8 import check_available
 from beamkit.models.packing import Packing
-from beamkit.models.weights import convert, load_decoder
+from beamkit.models.weights import cache_entry, can_be_cached, convert, load_decoder
 
 
 def needs_trial(device: torch.device) -> bool:
@@ -75,8 +77,20 @@ def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
     if note := why_no_kernels(device):
         _say_once(note)
     packing = Packing.of(device, dtype, options.dtype == "int8", options.screen)
+    packing = dataclasses.replace(packing, for_shortlist=bool(options.shortlist))
     decoder, dtype = load_decoder(info, device, packing, options.lora), packing.dtype
     prepare_kernels(device, dtype, decoder)
     if dtype == torch.float32 and precision.has_tensor_cores(device):
         precision.comment_on_float32(info, device, chosen=options.dtype is not None)
-    return EmbeddedEngine(info, decoder, device, dtype, options)
+    engine = EmbeddedEngine(info, decoder, device, dtype, options)
+    if options.shortlist:
+        cached = can_be_cached(device, packing, options.lora)
+        entry = cache_entry(info, packing, options.lora) if cached else None
+        engine.shortlists = Shortlists(
+            info,
+            decoder,
+            options.shortlist,
+            entry,
+            lambda other: EmbeddedEngine(info, other, device, dtype, options),
+        )
+    return engine

@@ -90,3 +90,8 @@ def lanes_above(builder: Any, strip: Any, bound: Any) -> Any:
 @operation(types.int64, types.int64)
 def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.true_bit)
+
+
+@operation(types.int64, types.int64)
+def bit_count(builder: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
