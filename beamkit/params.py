@@ -301,3 +301,14 @@ class BeamParams(Settings, panel="Search"):
             values["eos_token_ids"] = None
             values["forced_eos_token_id"] = self.forced_eos_token_id
         return BeamParams(**values)
+
+
+# The settings that bear on the score of a given text. All others steer a search.
+SCORING_FIELDS = (
+    *("length_penalty", "length_normalization", "ignore_eos", "truncate"),
+    *("eos_token_ids", "forced_bos_token_id", "decoder_start_token_id"),
+)
+
+
+def for_scoring(params: BeamParams) -> BeamParams:
+    return BeamParams(**{name: getattr(params, name) for name in SCORING_FIELDS})

@@ -19,13 +19,15 @@ class Request:
     """One search. `prompt` is text or token ids: the source, for an encoder-decoder model.
 
     `shared_tokens` says that so many leading tokens of the prompt recur in other requests, and
-    are worth computing once.
+    are worth computing once. With `targets` nothing is searched for: each is scored as the
+    prompt's output, and the result has a hypothesis for each, in their order.
     """
 
     id: int
     prompt: Prompt
     params: BeamParams = BeamParams()
     shared_tokens: int = 0
+    targets: Sequence[Prompt] | None = None
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,22 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self
 
 from beamkit.engines.options import EngineOptions
-from beamkit.errors import UsageError
+from beamkit.errors import UnsupportedError, UsageError
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve_settings, settings_not_applied
+from beamkit.models.targets import check_scoring
 from beamkit.params import BeamParams
 from beamkit.search.trellis import Path
 from beamkit.types import FinishReason, Hypothesis, Prompt, Request, Result, SearchSpec
+
+_WHOLE = 2**31  # as `shared_tokens`: all of the prompt
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,15 @@ class EngineSetup:
     screen: int | None = None
 
 
+def _listed(prompts: str | Iterable[Prompt]) -> list[Any]:
+    return [prompts] if isinstance(prompts, str) else list(prompts)
+
+
 class Engine(ABC):
     """A loaded model. Make one with `beamkit.load`. It serves one thread at a time."""
 
     options = EngineOptions()  # as it was started with, for the record of the jobs that it runs
+    can_score = False  # whether `run` takes requests that have targets
 
     def __init__(self, info: ModelInfo, setup: EngineSetup):
         self.info, self.setup = info, setup
@@ -59,7 +68,7 @@ class Engine(ABC):
         params: BeamParams | Sequence[BeamParams] | None = None,
     ) -> list[Result]:
         """One result for each prompt, in order. `params` is one for all, or one for each."""
-        batch: list[Any] = [prompts] if isinstance(prompts, str) else list(prompts)
+        batch = _listed(prompts)
         if params is None or isinstance(params, BeamParams):
             self.check(params := params or BeamParams())
             params = [params] * len(batch)
@@ -67,6 +76,37 @@ class Engine(ABC):
             raise UsageError(f"There are {len(batch)} prompts but {len(params)} sets of params.")
         pairs = enumerate(zip(batch, params, strict=True))
         results = self.run(Request(index, *pair) for index, pair in pairs)
+        return sorted(results, key=lambda result: result.id)
+
+    def need_scores(self) -> None:
+        if not self.can_score:
+            raise UnsupportedError(
+                f"The {self.setup.engine} engine cannot score a given text. Use --engine embedded."
+            )
+
+    def score(
+        self,
+        prompts: str | Iterable[Prompt],
+        targets: str | Iterable[Prompt],
+        params: BeamParams | None = None,
+    ) -> list[Result]:
+        """For each prompt, a result whose one hypothesis is its target, with the model's score.
+
+        A text is given the tokens that a search would open and end it with. Token ids are scored
+        as they are. Equal prompts are computed once.
+        """
+        self.need_scores()
+        check_scoring(params := params or BeamParams())
+        resolve_settings(self.info, params)
+        batch, given = _listed(prompts), _listed(targets)
+        if len(batch) != len(given):
+            raise UsageError(f"There are {len(batch)} prompts but {len(given)} targets.")
+        keys = [one if isinstance(one, str) else repr(one) for one in batch]
+        counts, order = Counter(keys), sorted(range(len(batch)), key=keys.__getitem__)
+        results = self.run(
+            Request(at, batch[at], params, _WHOLE * (counts[keys[at]] > 1), [given[at]])
+            for at in order
+        )
         return sorted(results, key=lambda result: result.id)
 
     def close(self) -> None:  # noqa: B027

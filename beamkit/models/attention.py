@@ -14,7 +14,7 @@ from torch import Tensor
 
 from beamkit.kernels.attention import NO_WINDOW, CellMask, RowGroups, beam_attention
 from beamkit.kernels.cells import write_cells
-from beamkit.models.decoder import SelfAttention
+from beamkit.models.decoder import Visibility
 from beamkit.models.kv import Stores
 from beamkit.models.rows import Beams, Indices, PassRows, Spans, grouped, sharing_order
 from beamkit.search.tables import grown, power_of_two, row_bucket
@@ -112,10 +112,10 @@ class TableAttention:
         self._prefix = RowGroups(tables.prefix_rows, tables.prefix_spans, longest.prefix, False, {})
         stores.text.position[self._slot, self._cell] = self.position.int()
 
-    def _mask(self, part: SelfAttention, visible: Tensor | None, cells: Tensor) -> CellMask:
+    def _mask(self, part: Visibility, visible: Tensor | None, cells: Tensor) -> CellMask:
         return CellMask(visible, self.position, cells, part.window or NO_WINDOW, part.distance_bias)
 
-    def attend(self, layer: int, part: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def attend(self, layer: int, part: Visibility, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         text, prefix, _ = self._stores
         write_cells.reference(text.layers[layer], self._slot, self._cell, k, v)
         out, log_mass = q.new_zeros(q.shape), None

@@ -5,8 +5,8 @@ So the same pass reads a batch of ragged prompts, or takes a step for beams of a
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -15,6 +15,28 @@ from beamkit.models.layers import Embedding, Layer
 from beamkit.search.timing import Timer, untimed
 
 Rotation = Layer
+
+
+class Heads(NamedTuple):
+    """The shape of one layer's attention."""
+
+    count: int
+    kv_count: int
+    size: int
+    soft_cap: float | None = None  # the bound that tanh puts on its scores
+
+
+class Visibility(Protocol):
+    """Which earlier tokens a layer sees, and with what bias. `SelfAttention` has the meanings."""
+
+    @property
+    def window(self) -> int | None: ...
+
+    @property
+    def distance_bias(self) -> Tensor | None: ...
+
+    @property
+    def mask_key(self) -> Hashable: ...
 
 
 @dataclass(frozen=True)
@@ -68,9 +90,7 @@ class Block:
 class Attention(Protocol):
     """Where keys and values are kept. q is [N, H, D], already scaled; k and v [N, KV heads, D]."""
 
-    def attend(
-        self, layer: int, part: SelfAttention, q: Tensor, k: Tensor, v: Tensor
-    ) -> Tensor: ...
+    def attend(self, layer: int, part: Visibility, q: Tensor, k: Tensor, v: Tensor) -> Tensor: ...
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor: ...
 
@@ -164,6 +184,25 @@ class Decoder(Stack):
     head: Layer
     encoder: Stack | None = None
     kv_dtype: torch.dtype | None = None  # if keys and values are stored in a narrower type
+
+    is_replayable = True
+
+    @property
+    def attentions(self) -> list[Heads]:
+        return [Heads(self.heads, self.kv_heads, self.head_size)] * len(self.blocks)
+
+    @property
+    def encoders(self) -> list[Stack]:
+        return [self.encoder] if self.encoder else []
+
+    def timed(self, timer: Timer) -> "Decoder":
+        return replace(self, timer=timer)
+
+    def source_kv(self, layer: int, encodings: Tensor) -> Tensor:
+        """[T, 2, KV heads, D]: what that layer's cross-attention reads of `encodings` [T, M]."""
+        cross = self.blocks[layer].cross
+        assert cross is not None
+        return cross.kv(encodings).unflatten(1, (2, self.kv_heads, -1))
 
     def logits(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         """[N, V]."""

@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from beamkit.kernels.gate import is_accelerator
-from beamkit.models.decoder import SelfAttention, Stack
+from beamkit.models.decoder import Stack, Visibility
 from beamkit.search.tables import upload
 
 # All but cuDNN's, which torch prefers on some GPUs, and which compiles for each new length.
@@ -26,7 +26,7 @@ class _BothWays:
         self._padding = padding  # [sources, 1, 1, length], added to the scores
         self._masks: tuple[Hashable, Tensor | None] = None, None
 
-    def _mask(self, part: SelfAttention) -> Tensor | None:
+    def _mask(self, part: Visibility) -> Tensor | None:
         """For the longest source. An encoder's bias has a row for distances of either sign."""
         if (table := part.distance_bias) is None:
             return self._padding
@@ -39,7 +39,7 @@ class _BothWays:
             self._masks = part.mask_key, bias if self._padding is None else bias + self._padding
         return self._masks[1]
 
-    def attend(self, layer: int, part: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def attend(self, layer: int, part: Visibility, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         mask, mixed = self._mask(part), []
         pieces = (one.split([count * length for count, length in self._runs]) for one in (q, k, v))
         for (count, length), *flat in zip(self._runs, *pieces, strict=True):
@@ -75,3 +75,14 @@ def encode(
     with sdpa_kernel(_BACKENDS) if padded else contextlib.nullcontext():
         encodings = encoder.hidden(token, position, attention)
     return encodings[upload(np.flatnonzero(real), device)] if padded else encodings
+
+
+def encode_all(
+    encoders: Sequence[Stack],
+    sources: Sequence[Sequence[int]],
+    device: torch.device,
+    dtype: torch.dtype,
+) -> Tensor:
+    """The encodings of an ensemble's members, side by side."""
+    parts = [encode(encoder, sources, device, dtype) for encoder in encoders]
+    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)

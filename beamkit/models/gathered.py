@@ -10,7 +10,7 @@ from torch import Tensor
 
 from beamkit.kernels.cells import write_cells
 from beamkit.kernels.gathered import GROUP, GroupCells, gathered_attention
-from beamkit.models.decoder import SelfAttention
+from beamkit.models.decoder import Visibility
 from beamkit.models.kv import Stores
 from beamkit.models.rows import Indices, PassRows, Spans, grouped, sharing_order
 
@@ -84,7 +84,7 @@ class GatheredAttention:
         self._of_text: dict[Hashable, tuple[GroupCells, GroupCells | None]] = {}
         self._of_source: GroupCells | None = None
 
-    def _of_beams(self, visible: NDArray[np.uint8], part: SelfAttention) -> GroupCells:
+    def _of_beams(self, visible: NDArray[np.uint8], part: Visibility) -> GroupCells:
         end = int(self._rows.text.end.max())
         seen = np.unpackbits(visible[self._groups], 2, end, "little").view(bool)  # [G, 4, L]
         newest = self._rows.position[self._groups[:, 0]]
@@ -100,7 +100,7 @@ class GatheredAttention:
         spans = self._slot, edges[:-1], np.diff(edges), edges[:-1]
         return _group_cells(self._groups, spans, cell, bias)
 
-    def attend(self, layer: int, part: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def attend(self, layer: int, part: Visibility, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         rows, kv = self._rows, self._stores.text.layers[layer]
         write_cells(kv, self._row_slot, self._cell, k, v)
         if not len(q):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from beamkit.models.decoder import Decoder
 from beamkit.models.memory import is_lazy, zeros_like_shape
+from beamkit.models.network import Network
 
 _CELL_STEP = 32
 
@@ -16,9 +16,9 @@ def with_slack(cells: int) -> int:
     return cells + max(_CELL_STEP, cells // 8)
 
 
-def cell_bytes(decoder: Decoder, dtype: torch.dtype) -> int:
+def cell_bytes(decoder: Network, dtype: torch.dtype) -> int:
     """One token's keys and values in all layers, and its position."""
-    values = len(decoder.blocks) * 2 * decoder.kv_heads * decoder.head_size
+    values = sum(2 * heads.kv_count * heads.size for heads in decoder.attentions)
     return values * (decoder.kv_dtype or dtype).itemsize + torch.int32.itemsize
 
 
@@ -28,10 +28,11 @@ class CellStore:
     A slot's last cell is never read: the rows that pad a batch write there.
     """
 
-    def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype):
-        shape = (2, 0, decoder.kv_heads, 0, decoder.head_size)
+    def __init__(self, decoder: Network, device: torch.device, dtype: torch.dtype):
+        self.attentions = decoder.attentions
+        shapes = [(2, 0, heads.kv_count, 0, heads.size) for heads in self.attentions]
         stored = decoder.kv_dtype or dtype
-        self.layers = [torch.zeros(shape, device=device, dtype=stored) for _ in decoder.blocks]
+        self.layers = [torch.zeros(shape, device=device, dtype=stored) for shape in shapes]
         self.position = torch.zeros(0, 0, dtype=torch.int32, device=device)  # of each cell's token
         self.computed_in = dtype  # which may be wider than what is stored
         self.slots = self.cells = 0

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple, TypeVar
 from beamkit.errors import RowError
 from beamkit.formats.columns import Row
 from beamkit.formats.results import Outcome
-from beamkit.params import BeamParams
-from beamkit.types import Hypothesis, Result
+from beamkit.params import BeamParams, for_scoring
+from beamkit.types import Hypothesis, Prompt, Result
 
 MAX_TEXT_CHARACTERS = 1_000_000
 
 
 class Search(NamedTuple):
-    """A request that has no id yet."""
+    """A request that has no id yet. `scored` makes those that have `targets`."""
 
     prompt: tuple[int, ...]
     params: BeamParams
     shared_tokens: int = 0
+    targets: tuple[Prompt, ...] | None = None
 
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class Solver(ABC):
     # To tell the user once, before the job starts: what was chosen, and what had to be assumed.
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    needs_scores = False  # it uses `scored`, so an engine that cannot score is refused at the start
 
     @abstractmethod
     def solve(self, row: Row) -> Solving:
@@ -66,6 +68,29 @@ def hypotheses(result: Result) -> list[Hypothesis]:
     if result.error is not None:
         raise RowError(result.error)
     return result.hypotheses
+
+
+def scored(
+    prompts: Sequence[tuple[int, ...]],
+    targets: Sequence[Sequence[Prompt]],
+    params: BeamParams = BeamParams(),
+    shared_tokens: int = 0,
+) -> Searching[list[list[Hypothesis]]]:
+    """For each prompt, a hypothesis for each of its targets, in their order. Raises RowError.
+
+    A text gets the tokens that a search would open and end it with; token ids stay as they are.
+    Of `params`, only what bears on a score is read, so those of a search will do.
+    """
+    own = for_scoring(params)
+    results = yield [
+        Search(prompt, own, shared_tokens, tuple(map(_hashable, texts)))
+        for prompt, texts in zip(prompts, targets, strict=True)
+    ]
+    return list(map(hypotheses, results))
+
+
+def _hashable(target: Prompt) -> Prompt:
+    return target if isinstance(target, str) else tuple(target)
 
 
 def entry(hypothesis: Hypothesis, **changes: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Which requests enter the batch next."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,9 +79,14 @@ class Queue:
     """
 
     def __init__(
-        self, info: ModelInfo, requests: Iterable[Request | None], budget: Budget, window: int
+        self,
+        info: ModelInfo,
+        requests: Iterable[Request | None],
+        budget: Budget,
+        window: int,
+        score: Callable[[Sequence[Request]], Iterator[Result]],
     ):
-        self._info, self._budget, self._window = info, budget, window
+        self._info, self._budget, self._window, self._score = info, budget, window, score
         self._stream: Iterator[Request | None] | None = iter(requests)
         self.tickets: deque[Ticket] = deque()
         self.paused = False  # the last read ended because no request was waiting
@@ -90,14 +95,17 @@ class Queue:
         return bool(self.tickets) or self._stream is not None
 
     def read(self) -> Iterator[Result]:
-        """Read a window, yielding the requests that cannot run."""
-        tickets = []
+        """Read a window, yielding the requests that cannot run, and those that need no search."""
+        tickets, given = [], []
         for count, request in enumerate(self._stream or (), 1):
             if request is None:
                 self.paused = True
                 break
             try:
-                tickets.append(_fitting(ticket_for(self._info, request), self._budget))
+                if request.targets is not None:
+                    given.append(request)
+                else:
+                    tickets.append(_fitting(ticket_for(self._info, request), self._budget))
             except BeamkitError as error:
                 yield Result(request.id, [], str(error))
             if count == self._window:
@@ -106,3 +114,5 @@ class Queue:
             self._stream = None
         tickets.sort(key=lambda t: (t.shared, -t.spec.beam_width, -len(t.source) - len(t.prompt)))
         self.tickets += tickets
+        if given:
+            yield from self._score(given)

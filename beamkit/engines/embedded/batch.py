@@ -19,9 +19,9 @@ from beamkit.engines.embedded.prefixes import PrefixCache
 from beamkit.engines.embedded.storage import Storage
 from beamkit.models.ancestry import Ancestry
 from beamkit.models.attention import TableAttention, padded, tables_for
-from beamkit.models.decoder import Decoder
 from beamkit.models.info import ModelInfo
 from beamkit.models.layers import Layer
+from beamkit.models.network import Network
 from beamkit.models.rows import Beams, Indices, PassRows, Spans
 from beamkit.search.step import BeamSearch
 from beamkit.search.tables import grown
@@ -44,7 +44,7 @@ class RunningBatch:
     def __init__(
         self,
         info: ModelInfo,
-        decoder: Decoder,
+        decoder: Network,
         prefixes: PrefixCache,
         device: torch.device,
         dtype: torch.dtype,
@@ -169,7 +169,7 @@ class RunningBatch:
         if (moves := self._storage.moves) != self._moves:
             self._moves = moves
             self._forward_graphs.clear()
-        if not (self._replays and self._forward_graphs.enabled):
+        if not (self._replays and decoder.is_replayable and self._forward_graphs.enabled):
             attention = attention_for(rows, stores)
             return self._head(decoder.hidden(attention.token, attention.position, attention), rows)
         tables, longest = padded(*tables_for(rows, self._device), stores)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 
 from beamkit.kernels.gate import is_accelerator
-from beamkit.models.decoder import Decoder
 from beamkit.models.info import ModelInfo
 from beamkit.models.kv import cell_bytes, with_slack
+from beamkit.models.network import Network
 from beamkit.search import memory
 
 Tokens = tuple[int, ...]
@@ -77,24 +77,25 @@ class Budget:
     @staticmethod
     def of(
         info: ModelInfo,
-        decoder: Decoder,
+        decoder: Network,
         device: torch.device,
         dtype: torch.dtype,
         size: int,
         rows: int,
     ) -> "Budget":
-        width = max(info.facts.width, decoder.heads * decoder.head_size)
+        layers = decoder.attentions
+        width = max(info.facts.width, *(heads.count * heads.size for heads in layers))
         inner = info.facts.inner_width or 4 * width
         return Budget(
             bytes=size,
             rows=rows,
             cell_bytes=cell_bytes(decoder, dtype),
-            layers=len(decoder.blocks),
+            layers=len(layers),
             vocab=info.vocab_size,
             itemsize=dtype.itemsize,
             # Some activation functions are several operations, and norms work in float32.
             token_bytes=(6 * inner + 12 * width) * dtype.itemsize + 3 * width * 4,
-            pair_bytes=3 * decoder.heads * 4,
+            pair_bytes=3 * max(heads.count for heads in layers) * 4,
             most_pass_tokens=8192 if is_accelerator(device) else 1024,
         )
 

@@ -11,7 +11,7 @@ from beamkit.kernels import gathered
 from beamkit.kernels.attention import beam_attention
 from beamkit.kernels.cells import write_cells
 from beamkit.kernels.top_tokens import top_tokens
-from beamkit.models.decoder import Decoder
+from beamkit.models.network import Network
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -49,14 +49,15 @@ def default_rows(device: torch.device, dtype: str) -> int:
     return 192 if dtype == "int8" else 96
 
 
-def prepare_kernels(device: torch.device, dtype: torch.dtype, decoder: Decoder) -> None:
+def prepare_kernels(device: torch.device, dtype: torch.dtype, decoder: Network) -> None:
     """Compile those that loading has not used, so that the first step is like any other."""
     top_tokens.runs_on(device)
     beam_attention.runs_on(device)
     if dtype == torch.float32 and gathered.gathered_attention.runs_on(device):
         write_cells.runs_on(device)
-        examples = gathered.examples(device, decoder.head_size, decoder.kv_dtype or dtype)
-        gathered.gathered_attention(*next(examples))
+        for size in {heads.size for heads in decoder.attentions}:
+            examples = gathered.examples(device, size, decoder.kv_dtype or dtype)
+            gathered.gathered_attention(*next(examples))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -18,13 +18,14 @@ from beamkit.engines.embedded.device import (
     is_out_of_memory,
 )
 from beamkit.engines.embedded.prefixes import PrefixCache
+from beamkit.engines.embedded.scorer import Scorer
 from beamkit.engines.embedded.shortlist import Shortlists, why_no_shortlist
 from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.engines.pacing import wave_is_due
 from beamkit.errors import RowError
 from beamkit.kernels.gate import is_accelerator
-from beamkit.models.decoder import Decoder
 from beamkit.models.info import ModelInfo
+from beamkit.models.network import Network
 from beamkit.params import BeamParams
 from beamkit.search.timing import Timer, untimed
 from beamkit.types import Request, Result, SearchSpec
@@ -35,11 +36,12 @@ _WINDOW_PER_ROW = 4
 
 class EmbeddedEngine(Engine):
     shortlists: Shortlists | None = None
+    can_score = True
 
     def __init__(
         self,
         info: ModelInfo,
-        decoder: Decoder,
+        decoder: Network,
         device: torch.device,
         dtype: torch.dtype,
         options: EngineOptions,
@@ -61,7 +63,8 @@ class EmbeddedEngine(Engine):
         return spec
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
-        queue = Queue(self.info, requests, self.budget, self.budget.rows * _WINDOW_PER_ROW)
+        window = self.budget.rows * _WINDOW_PER_ROW
+        queue = Queue(self.info, requests, self.budget, window, self._score)
         while queue and not is_accelerator(self.device):
             yield from queue.read()
             if queue.paused or not lanes.are_worthwhile(queue.tickets, self.budget):
@@ -71,9 +74,12 @@ class EmbeddedEngine(Engine):
             queue.tickets.clear()
         yield from self._loop(queue, self.budget, threading.Event())
 
+    def _score(self, requests: Sequence[Request]) -> Iterator[Result]:
+        return Scorer(self.info, self._decoder, self.device, self._dtype, self.budget).run(requests)
+
     def _lane(self, tickets: Sequence[Ticket], stop: threading.Event) -> Iterator[Result]:
         budget = dataclasses.replace(self.budget, bytes=self.budget.bytes // lanes.LANES)
-        queue = Queue(self.info, (), budget, 0)
+        queue = Queue(self.info, (), budget, 0, self._score)
         queue.tickets += tickets
         return self._loop(queue, budget, stop)
 
@@ -109,8 +115,8 @@ class EmbeddedEngine(Engine):
     def new_batch(
         self, timer: Timer = untimed, upcoming: Iterable[Ticket] = (), budget: Budget | None = None
     ) -> RunningBatch:
-        decoder, budget = dataclasses.replace(self._decoder, timer=timer), budget or self.budget
         head_for = self.shortlists.head_for if self.shortlists else None
+        decoder, budget = self._decoder.timed(timer), budget or self.budget
         return RunningBatch(
             self.info, decoder, self.prefixes, self.device, self._dtype, budget, upcoming, head_for
         )

@@ -8,9 +8,9 @@ import torch
 
 from beamkit.kernels.gathered import GROUP, gathered_attention
 from beamkit.models.attention import TableAttention, tables_for
-from beamkit.models.decoder import Decoder
 from beamkit.models.gathered import GatheredAttention
 from beamkit.models.kv import Stores
+from beamkit.models.network import Network
 from beamkit.models.rows import PassRows, Spans
 from beamkit.search.tables import upload
 
@@ -68,9 +68,15 @@ def _rows(stretches: Sequence[Stretch]) -> PassRows:
     )
 
 
-def read_prompts(
-    decoder: Decoder, prompts: Iterable[PlacedPrompt], stores: Stores, pass_tokens: int
-) -> None:
+def passes_over(
+    prompts: Iterable[PlacedPrompt], stores: Stores, pass_tokens: int
+) -> Iterator[GatheredAttention | TableAttention]:
     for stretches in _passes(prompts, pass_tokens):
-        attention = attention_for(_rows(stretches), stores)
+        yield attention_for(_rows(stretches), stores)
+
+
+def read_prompts(
+    decoder: Network, prompts: Iterable[PlacedPrompt], stores: Stores, pass_tokens: int
+) -> None:
+    for attention in passes_over(prompts, stores, pass_tokens):
         decoder.read(attention.token, attention.position, attention)

@@ -8,15 +8,15 @@ import torch
 
 from beamkit.engines.embedded.budget import Tokens
 from beamkit.engines.embedded.prefill import PlacedPrompt, read_prompts
-from beamkit.models.decoder import Decoder
 from beamkit.models.kv import CellStore, Stores
+from beamkit.models.network import Network
 from beamkit.search.tables import upload
 
 
 class PrefixCache:
     """One that nobody uses is kept while there is room, the latest longest."""
 
-    def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype):
+    def __init__(self, decoder: Network, device: torch.device, dtype: torch.dtype):
         self._decoder, self._device = decoder, device
         self.store = CellStore(decoder, device, dtype)
         self.first_cell: OrderedDict[Tokens, int] = OrderedDict()

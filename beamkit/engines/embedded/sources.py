@@ -10,9 +10,9 @@ from torch import Tensor
 from beamkit.engines.embedded.budget import Budget, Tokens
 from beamkit.kernels.cells import write_cells
 from beamkit.kernels.gate import is_accelerator
-from beamkit.models.decoder import Decoder
-from beamkit.models.encoder import encode
+from beamkit.models.encoder import encode_all
 from beamkit.models.kv import CellStore
+from beamkit.models.network import Network
 from beamkit.search.tables import upload
 
 Entering = Sequence[tuple[int, Tokens]]  # each source with its slot
@@ -35,7 +35,7 @@ class SourceReader:
     """Requests often enter a few at a time, too few tokens for an efficient pass. So the sources
     next in line are encoded along with them, and their encodings wait here."""
 
-    def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype):
+    def __init__(self, decoder: Network, device: torch.device, dtype: torch.dtype):
         self._decoder, self._device, self._dtype = decoder, device, dtype
         self._encodings: Tensor | None = None  # [tokens, M]
         self._first_row: dict[Tokens, int] = {}
@@ -76,11 +76,10 @@ class SourceReader:
         yield batch
 
     def _encode(self, sources: Sequence[Tokens], budget: Budget) -> None:
-        assert self._decoder.encoder is not None
         parts = [] if self._encodings is None else [self._rows_of(self._first_row)]
         self._encodings, order = None, list(self._first_row)
         for batch in self._batches(sources, budget):
-            parts.append(encode(self._decoder.encoder, batch, self._device, self._dtype))
+            parts.append(encode_all(self._decoder.encoders, batch, self._device, self._dtype))
             order += batch
         self._encodings = torch.cat(parts)
         starts = np.cumsum([0, *map(len, order)]).tolist()
@@ -91,8 +90,7 @@ class SourceReader:
         places = [np.repeat(slots, lengths), np.concatenate(list(map(np.arange, lengths)))]
         slot, cell = upload(np.stack(places), self._device)
         encodings = self._rows_of(sources)
-        for block, kv in zip(decoder.blocks, store.layers, strict=True):
-            assert block.cross is not None
-            projected = block.cross.kv(encodings).unflatten(1, (2, decoder.kv_heads, -1))
+        for layer, kv in enumerate(store.layers):
+            projected = decoder.source_kv(layer, encodings)
             write = write_cells if write_cells.takes(projected) else write_cells.reference
             write(kv, slot, cell, projected[:, 0], projected[:, 1])

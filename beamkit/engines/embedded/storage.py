@@ -9,13 +9,13 @@ from beamkit.engines.embedded.budget import Budget, Load
 from beamkit.engines.embedded.prefill import PlacedPrompt, read_prompts
 from beamkit.engines.embedded.prefixes import PrefixCache
 from beamkit.engines.embedded.sources import SourceReader
-from beamkit.models.decoder import Decoder
 from beamkit.models.kv import CellStore, Stores
+from beamkit.models.network import Network
 
 
 class Storage:
     def __init__(
-        self, decoder: Decoder, prefixes: PrefixCache, device: torch.device, dtype: torch.dtype
+        self, decoder: Network, prefixes: PrefixCache, device: torch.device, dtype: torch.dtype
     ):
         self._decoder, self._prefixes = decoder, prefixes
         self._sources = SourceReader(decoder, device, dtype)

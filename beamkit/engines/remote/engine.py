@@ -119,6 +119,8 @@ class RemoteEngine(Engine):
         self, request: Request, search: BeamSearch, running: dict[int, _Running]
     ) -> Result | None:
         try:
+            if request.targets is not None:
+                self.need_scores()
             spec = _refuse_unsupported(resolve(self.info, request.prompt, request.params).spec)
         except BeamkitError as error:
             return Result(request.id, [], str(error))

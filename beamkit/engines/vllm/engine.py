@@ -97,6 +97,8 @@ class VllmEngine(Engine):
 
     def _submission(self, request: Request) -> Submission:
         try:
+            if request.targets is not None:
+                self.need_scores()
             resolved: ResolvedRequest | RowError = resolve(
                 self.info, request.prompt, request.params
             )

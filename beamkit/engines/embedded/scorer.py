@@ -1,0 +1,190 @@
+"""Scoring given texts: all their tokens go through the model at once, without a search."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beamkit.engines.embedded.budget import Budget, Tokens
+from beamkit.engines.embedded.device import is_out_of_memory
+from beamkit.engines.embedded.prefill import PlacedPrompt, passes_over
+from beamkit.engines.embedded.prefixes import PrefixCache
+from beamkit.engines.options import format_bytes
+from beamkit.errors import BeamkitError, RowError
+from beamkit.kernels.gate import is_accelerator
+from beamkit.kernels.top_tokens import top_tokens
+from beamkit.models.encoder import encode_all
+from beamkit.models.info import ModelInfo
+from beamkit.models.kv import CellStore, Stores
+from beamkit.models.network import Network
+from beamkit.models.targets import Scoring, resolve_scoring, scored_result
+from beamkit.models.teacher import TeacherAttention
+from beamkit.search.tables import upload
+from beamkit.types import Request, Result
+
+# On a CPU, logits of this size are still in memory that the allocator keeps.
+_CPU_LOGITS_BYTES = 24 * 2**20
+
+
+class _Text(NamedTuple):
+    """One target. Its `context`, a source or the start of a prompt, is computed once for all."""
+
+    context: Tokens
+    lead: Tokens  # what the decoder reads between the context and the target
+    target: Tokens
+
+    @property
+    def inputs(self) -> Tokens:
+        return self.lead + self.target[:-1]
+
+
+def _texts(scoring: Scoring) -> list[_Text]:
+    seen, count = scoring.seen, len(set(scoring.targets))
+    if scoring.source:
+        return [_Text(scoring.source, seen, target) for target in scoring.targets]
+    cut = max(0, min(scoring.request.shared_tokens, len(seen) - 1))
+    # Either the tokens that other requests share too, or the whole prompt: whichever saves more.
+    if (count - 1) * (len(seen) - 1 - cut) > cut:
+        cut = len(seen) - 1
+    return [_Text(seen[:cut], seen[cut:], target) for target in scoring.targets]
+
+
+def _batches(texts: Iterable[_Text], most: int) -> Iterator[list[_Text]]:
+    """Of about `most` tokens, and of at most as many in their contexts beyond the first."""
+    batch: list[_Text] = []
+    tokens = contexts = 0
+    for text in texts:
+        tokens += len(text.inputs)
+        contexts += len(text.context) if batch and batch[-1].context != text.context else 0
+        if batch and max(tokens, contexts) > most:
+            yield batch
+            batch, tokens, contexts = [], len(text.inputs), 0
+        batch.append(text)
+    if batch:
+        yield batch
+
+
+class Scorer:
+    def __init__(
+        self,
+        info: ModelInfo,
+        decoder: Network,
+        device: torch.device,
+        dtype: torch.dtype,
+        budget: Budget,
+    ):
+        self._info, self._decoder, self._device, self._dtype = info, decoder, device, dtype
+        self._budget = budget
+        self._contexts = PrefixCache(decoder, device, dtype)
+        self._store = CellStore(decoder, device, dtype)
+        stored = 0 if info.is_encoder_decoder else 2 * budget.cell_bytes
+        self._tokens = max(16, min(budget.pass_tokens, budget.bytes // 8 // max(stored, 1)))
+        size = budget.bytes // 16
+        size = size if is_accelerator(device) else min(size, _CPU_LOGITS_BYTES)
+        self._head_rows = max(48, size // (4 * budget.vocab) // 48 * 48)
+
+    def _fitting(self, scoring: Scoring) -> Scoring:
+        budget, length = self._budget, len(scoring.seen) + max(map(len, scoring.targets))
+        needed = length * budget.cell_bytes
+        if scoring.source:
+            needed = budget.encoding(1, max(length, len(scoring.source)))
+        if needed > budget.bytes:
+            raise RowError(
+                f"This row may need {format_bytes(needed)}, and the memory budget is "
+                f"{format_bytes(budget.bytes)}. Shorten it, or raise --memory-budget."
+            )
+        return scoring
+
+    def run(self, requests: Sequence[Request]) -> Iterator[Result]:
+        """Each result comes as soon as its last target has been scored."""
+        accepted = []
+        for request in requests:
+            try:
+                scoring = self._fitting(resolve_scoring(self._info, request))
+            except BeamkitError as error:
+                yield Result(request.id, [], str(error))
+            else:
+                accepted.append((scoring, _texts(scoring)))
+        # Neighbours of like length waste little on padding.
+        accepted.sort(key=lambda one: (-len(one[1][0].context), one[1][0].context))
+        distinct = dict.fromkeys(text for _, texts in accepted for text in texts)
+        batches = _batches(distinct, self._tokens)
+        known: dict[_Text, list[float] | None] = {}
+        for scoring, texts in accepted:
+            while not all(text in known for text in texts):
+                known |= self._within_memory(next(batches))
+            found = [logprobs for text in texts if (logprobs := known[text])]
+            if len(found) == len(texts):
+                yield scored_result(self._info, scoring, found)
+            else:
+                error_text = "Out of memory, with this row alone. Shorten the row."
+                yield Result(scoring.request.id, [], error_text)
+
+    def _within_memory(self, texts: Sequence[_Text]) -> dict[_Text, list[float] | None]:
+        """Half as many at a time, if memory runs out. None for a text that is too much alone."""
+        try:
+            return dict(zip(texts, self._logprobs(texts), strict=True))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        self._contexts.clear()
+        if not (half := len(texts) // 2):
+            return {texts[0]: None}
+        return self._within_memory(texts[:half]) | self._within_memory(texts[half:])
+
+    @torch.inference_mode()
+    def _logprobs(self, texts: Sequence[_Text]) -> list[list[float]]:
+        # For each token that is read, the target's token that follows it, if one does.
+        following = np.concatenate([(-1,) * (len(one.lead) - 1) + one.target for one in texts])
+        passes = self._after_sources if self._info.is_encoder_decoder else self._after_prompts
+        parts, start = [], 0
+        for hidden in passes(texts):
+            own, start = following[start : start + len(hidden)], start + len(hidden)
+            wanted = np.flatnonzero(own >= 0)
+            rows, tokens = upload(np.stack([wanted, own[wanted]]), self._device)
+            for at in range(0, len(wanted), self._head_rows):
+                some = slice(at, at + self._head_rows)
+                parts.append(_chosen(self._decoder.head(hidden[rows[some]]), tokens[some]))
+        values = iter(torch.cat(parts).tolist())
+        return [list(itertools.islice(values, len(text.target))) for text in texts]
+
+    def _after_prompts(self, texts: Sequence[_Text]) -> Iterator[Tensor]:
+        contexts, most = self._contexts, self._budget.pass_tokens
+        if wanted := {text.context for text in texts} - {()}:
+            contexts.hold(wanted, 0, most)
+        starts = np.cumsum([0, *(len(text.inputs) for text in texts)]).tolist()
+        self._store.fit(1, starts[-1], max(starts[-1], self._tokens))
+        placed = (
+            PlacedPrompt(
+                one.inputs, 0, at, contexts.first_cell.get(one.context, 0), len(one.context)
+            )
+            for one, at in zip(texts, starts, strict=False)
+        )
+        for rows in passes_over(placed, Stores(self._store, contexts.store, self._store), most):
+            yield self._decoder.hidden(rows.token, rows.position, rows)
+
+    def _after_sources(self, texts: Sequence[_Text]) -> Iterator[Tensor]:
+        sources, lengths = [], []
+        for source, own in itertools.groupby(texts, lambda text: text.context):
+            sources.append(source)
+            lengths.append([len(text.inputs) for text in own])
+        encodings = encode_all(self._decoder.encoders, sources, self._device, self._dtype)
+        attention = TeacherAttention(self._decoder, encodings, list(map(len, sources)), lengths)
+        tokens = np.concatenate([text.inputs for text in texts])
+        positions = np.concatenate([np.arange(len(text.inputs)) for text in texts])
+        token, position = upload(np.stack([tokens, positions]), self._device)
+        yield self._decoder.hidden(token, position, attention)
+
+
+def _chosen(logits: Tensor, tokens: Tensor) -> Tensor:
+    """[N]: the log-probabilities of `tokens` [N]."""
+    if not top_tokens.runs_on(logits.device):
+        return logits.float().log_softmax(1).gather(1, tokens[:, None])[:, 0]
+    # The kernel normalises in one pass, and the best token's result gives any other's.
+    ones = logits.new_ones(len(logits), dtype=torch.float32)
+    best = top_tokens(logits, ones, None, ones == 0, None, 1)
+    own, peak = logits.gather(1, torch.cat([tokens[:, None], best.token], 1)).float().unbind(1)
+    return torch.where(best.broken, torch.nan, own - peak + best.logprob[:, 0])
