@@ -90,9 +90,14 @@ def _places(groups: RowGroups, count: int) -> Tensor:
     return groups.memo["places"]
 
 
-def _mixture(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+def _mixture(
+    query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, soft_cap: float | None = None
+) -> tuple[Tensor, Tensor]:
     """[G, KV heads, Q, D], and the log-sum-exp of the scores [G, KV heads, Q, 1] in float32."""
-    scores = (query @ keys.mT).add_(bias)
+    scores = query @ keys.mT
+    if soft_cap is not None:
+        scores = scores.div_(soft_cap).tanh_().mul_(soft_cap)
+    scores = scores.add_(bias)
     weights = scores.softmax(-1)
     return weights @ values, scores.amax(-1, True).float() - weights.amax(-1, True).float().log()
 
@@ -113,12 +118,15 @@ def _beam_attention(
     mask: CellMask,
     out: Tensor,
     log_mass: Tensor | None,
+    soft_cap: float | None = None,
 ) -> None:
     """Write the attention of q [N, H, D], which is scaled, over kv [2, S, KV heads, L, D].
 
     Given `log_mass` [N, H], the cells join a softmax that is under way: it is the log-sum-exp of
     the scores so far, and `out` [N, H, D] their mixture. They start as -inf and 0. A row that is in
     no group keeps what it has. So does one that sees no cell, which only `log_mass` allows.
+
+    Only this reference takes a `soft_cap`, within which tanh bounds the scores.
     """
     count, members = groups.rows.shape
     step = max(64, _MOST_SCORES // (count * members * q.shape[1]))
@@ -142,7 +150,10 @@ def _beam_attention(
             at = heads[:, :, None] * kv.shape[3] + _cells(groups, block)[:, None]
             keys, values = (embedding(at, part.flatten(0, 2)) for part in kv)
         bias = _bias(groups, mask, block, kv, q.shape[1] // kv.shape[2])
-        mixed, mass = (_cpu_mixture if q.is_cpu else _mixture)(query, keys, values, bias)
+        if q.is_cpu and soft_cap is None:
+            mixed, mass = _cpu_mixture(query, keys, values, bias)
+        else:
+            mixed, mass = _mixture(query, keys, values, bias, soft_cap)
         mixed = by_row(mixed)
         if log_mass is None:
             torch.where(grouped, mixed, out, out=out)
