@@ -1,7 +1,7 @@
 """How an engine is to be started. Imports nothing heavy, so the command line can use it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -22,6 +22,10 @@ def dtype_name(dtype: object) -> str:
 
 def _with_underscores(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {str(name).replace("-", "_"): value for name, value in dict(arguments).items()}
+
+
+def _models(given: Any) -> tuple[str, ...]:
+    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,14 @@ class EngineOptions(Settings, panel="Model"):
         int | None,
         Setting("Lossy: preview the logits, and compute this many in full, such as 512.", low=1),
     ] = None
+    ensemble: Annotated[
+        Sequence[str],
+        Setting(
+            "Another model of the same vocabulary, to decode together with --model.",
+            metavar="MODEL",
+            convert=_models,
+        ),
+    ] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,6 +104,10 @@ class EngineOptions(Settings, panel="Model"):
         for name in ("screen", "shortlist"):
             if getattr(self, name) and self.dtype not in (None, "float32", "int8"):
                 raise UsageError(f"{name} works with float32 and int8, not with {self.dtype}.")
+        if self.ensemble and self.engine not in ("auto", "embedded"):
+            raise UsageError(f"--ensemble is the embedded engine's, not {self.engine}'s.")
+        if self.ensemble and self.shortlist:
+            raise UsageError("--shortlist is fitted to one model. With --ensemble, use --screen.")
         remote = self.engine == "remote"
         for name in _LOCAL_ONLY if remote else _REMOTE_ONLY:
             if getattr(self, name):

@@ -4,7 +4,8 @@ The host describes the pass as `Tables`, and `TableAttention` reads nothing else
 tables, a CUDA graph can therefore replay it.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from beamkit.kernels.attention import NO_WINDOW, CellMask, RowGroups, beam_attention
 from beamkit.kernels.cells import write_cells
-from beamkit.models.decoder import Visibility
+from beamkit.models.decoder import Heads, Visibility
 from beamkit.models.kv import Stores
 from beamkit.models.rows import Beams, Indices, PassRows, Spans, grouped, sharing_order
 from beamkit.search.tables import grown, power_of_two, row_bucket
@@ -110,7 +111,15 @@ class TableAttention:
         self._text = RowGroups(tables.text_rows, tables.text_spans, longest.text, by_slot, {})
         self._source = RowGroups(tables.text_rows, tables.source_spans, longest.source, True, {})
         self._prefix = RowGroups(tables.prefix_rows, tables.prefix_spans, longest.prefix, False, {})
+        self._by_heads: dict[Heads, list[RowGroups]] = {}
         stores.text.position[self._slot, self._cell] = self.position.int()
+
+    def _groups(self, layer: int) -> list[RowGroups]:
+        """Of the text, the source and the prefixes. Only layers of one shape share their memos."""
+        if (heads := self._stores.text.attentions[layer]) not in self._by_heads:
+            every = self._text, self._source, self._prefix
+            self._by_heads[heads] = [groups._replace(memo={}) for groups in every]
+        return self._by_heads[heads]
 
     def _mask(self, part: Visibility, visible: Tensor | None, cells: Tensor) -> CellMask:
         return CellMask(visible, self.position, cells, part.window or NO_WINDOW, part.distance_bias)
@@ -121,17 +130,22 @@ class TableAttention:
         out, log_mass = q.new_zeros(q.shape), None
         if not len(q):
             return out
-        if self._prefix.longest:
+        of_text, _, of_prefix = self._groups(layer)
+        attend: Callable[..., None] = beam_attention
+        if (cap := text.attentions[layer].soft_cap) is not None:
+            attend = functools.partial(beam_attention.reference, soft_cap=cap)
+        if of_prefix.longest:
             log_mass = q.new_full(q.shape[:2], -torch.inf, dtype=torch.float32)
             near = CellMask() if part.window is None else self._mask(part, None, prefix.position)
-            beam_attention(q, prefix.layers[layer], self._prefix, near, out, log_mass)
+            attend(q, prefix.layers[layer], of_prefix, near, out, log_mass)
         mask = CellMask(self._visible)
         if self._visible is None or part.window is not None or part.distance_bias is not None:
             mask = self._mask(part, self._visible, text.position)
-        beam_attention(q, text.layers[layer], self._text, mask, out, log_mass)
+        attend(q, text.layers[layer], of_text, mask, out, log_mass)
         return out
 
     def attend_source(self, layer: int, q: Tensor) -> Tensor:
         out = q.new_zeros(q.shape)
-        beam_attention(q, self._stores.source.layers[layer], self._source, CellMask(), out, None)
+        kv, groups = self._stores.source.layers[layer], self._groups(layer)[1]
+        beam_attention(q, kv, groups, CellMask(), out, None)
         return out

@@ -192,6 +192,10 @@ class Decoder(Stack):
         return [Heads(self.heads, self.kv_heads, self.head_size)] * len(self.blocks)
 
     @property
+    def width(self) -> int:
+        return self.embed.words.shape[1]
+
+    @property
     def encoders(self) -> list[Stack]:
         return [self.encoder] if self.encoder else []
 

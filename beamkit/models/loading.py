@@ -23,16 +23,28 @@ _GENERATION_TYPES: dict[str, Any] = {
 
 
 @contextlib.contextmanager
-def loading(what: str, remedy: str | None = None) -> Iterator[None]:
-    """Silence transformers' own reports, and turn its many exception types into one.
-
-    Without a remedy, `what` is a model's name, and the cause is looked for.
-    """
+def quietly() -> Iterator[None]:
+    """Without transformers' own reports."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextlib.contextmanager
+def loading(what: str, remedy: str | None = None) -> Iterator[None]:
+    """Load `quietly`, and turn transformers' many exception types into one.
+
+    Without a remedy, `what` is a model's name, and the cause is looked for.
+    """
+    try:
+        with quietly():
+            yield
     except ModelError:
         raise
     except Exception as error:
@@ -41,10 +53,6 @@ def loading(what: str, remedy: str | None = None) -> Iterator[None]:
         raise ModelError(
             f"Cannot load {what}: {first_line(error).rstrip('.')}. {remedy}"
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def read_generation_config(name: str, revision: str | None) -> Any:

@@ -23,6 +23,10 @@ class Network(Protocol):
         """Their outputs, side by side, are a source's encodings."""
 
     @property
+    def width(self) -> int:
+        """Of a hidden state, and of a source's encoding."""
+
+    @property
     def head(self) -> Layer: ...
 
     @property

@@ -1,9 +1,9 @@
-"""A model as a `Decoder`. For the CPU kernels it is prepared once, then mapped from the cache."""
+"""A model as a `Network`. For the CPU kernels it is prepared once, then mapped from the cache."""
 
 import os
 import warnings
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -12,9 +12,10 @@ from beamkit.errors import first_line
 from beamkit.models import stored
 from beamkit.models.decoder import Decoder
 from beamkit.models.descriptions import stamps, subject
-from beamkit.models.families import FAMILIES
+from beamkit.models.families import FAMILIES, takes_general_path
 from beamkit.models.info import ModelInfo
 from beamkit.models.memory import return_free_memory
+from beamkit.models.network import Network
 from beamkit.models.packing import Packing
 
 
@@ -36,6 +37,7 @@ def cache_entry(info: ModelInfo, packing: Packing, adapter: str | None) -> cache
     code = [cache.code_digest("models", "kernels"), version("transformers"), torch.__version__]
     # In the variant, so that machines of both kinds can share a folder.
     variant = f"{packing}, panels of {WIDTH}" + (f", with {subject(adapter)}" if adapter else "")
+    variant += ", general path" * takes_general_path(info)
     return cache.Entry(
         "model", subject(info.name), variant, cache.digest([sources, code, repr(packing)])
     )
@@ -50,12 +52,20 @@ def can_be_cached(device: torch.device, packing: Packing, adapter: str | None) -
 @torch.no_grad()
 def load_decoder(
     info: ModelInfo, device: torch.device, packing: Packing, adapter: str | None
-) -> Decoder:
-    def read() -> Decoder:
+) -> Network:
+    is_general = takes_general_path(info)
+    like = torch.empty(0, device=device, dtype=packing.dtype)
+
+    def read() -> Any:
         from beamkit.models.checkpoint import read_checkpoint
 
         widens = device.type == "cpu" and packing.dtype == torch.float32
-        return _unpacked(read_checkpoint(info, packing.dtype, adapter, widens).to(device))
+        model = read_checkpoint(info, packing.dtype, adapter, widens).to(device)
+        if not is_general:
+            return _unpacked(model)
+        from beamkit.models.general.trial import take_apart
+
+        return take_apart(info, model.requires_grad_(False), like)
 
     found = None
     if can_be_cached(device, packing, adapter):
@@ -68,6 +78,10 @@ def load_decoder(
                 f"start prepares it again. Set {cache.VARIABLE} to another folder, or to off.",
                 stacklevel=2,
             )
-    decoder: Decoder = stored.read(found) if found else packing.in_memory(read())
+    parts: Any = stored.read(found) if found else packing.in_memory(read())
     return_free_memory()
-    return decoder
+    if not is_general:
+        return cast(Decoder, parts)
+    from beamkit.models.general.network import from_parts
+
+    return from_parts(info.config, parts, like, torch.bfloat16 if packing.narrow_kv else None)

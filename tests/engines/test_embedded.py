@@ -124,9 +124,10 @@ def test_half_precision_stays_near_float32(family, dtype, tmp_path):
     assert half.token_logprobs != exact.token_logprobs
 
 
-def test_another_family_is_refused_by_name(tmp_path):
-    transformers.BloomConfig().save_pretrained(tmp_path)
-    with pytest.raises(UnsupportedError, match="family 'bloom'"):
+@pytest.mark.parametrize("family", ["bloom", "pegasus", "vit"])
+def test_another_family_is_refused_by_name(family, tmp_path):
+    transformers.AutoConfig.for_model(family).save_pretrained(tmp_path)
+    with pytest.raises(UnsupportedError, match=f"family '{family}'"):
         beamkit.load(tmp_path, "embedded")
 
 
@@ -184,13 +185,13 @@ def test_requests_join_the_running_batch_as_they_arrive(chat_model, steps):
 
 def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(chat_model, monkeypatch):
     folder, model = chat_model
-    logits = Decoder.logits
+    hidden = Decoder.hidden
 
     def greedy_for_memory(decoder, tokens, *rest):
         torch.empty(2**60 if len(tokens) > 10 else 1, dtype=torch.uint8)
-        return logits(decoder, tokens, *rest)
+        return hidden(decoder, tokens, *rest)
 
-    monkeypatch.setattr(Decoder, "logits", greedy_for_memory)
+    monkeypatch.setattr(Decoder, "hidden", greedy_for_memory)
     engine = beamkit.load(folder)
     with pytest.warns(UserWarning, match="Out of memory"):
         assert_parity(engine, model, random_cases(model, 7, 20))
@@ -249,13 +250,13 @@ def test_two_lanes_equal_transformers_and_repeat_exactly(
 def test_a_shortage_of_memory_that_passes_costs_the_lanes_nothing_for_good(
     chat_model, two_threads, steps, monkeypatch
 ):
-    logits, calls = Decoder.logits, itertools.count()
+    hidden, calls = Decoder.hidden, itertools.count()
 
     def short_once(*arguments):
         torch.empty(2**60 if next(calls) == 3 else 1, dtype=torch.uint8)
-        return logits(*arguments)
+        return hidden(*arguments)
 
-    monkeypatch.setattr(Decoder, "logits", short_once)
+    monkeypatch.setattr(Decoder, "hidden", short_once)
     engine = beamkit.load(chat_model[0], device="cpu", max_rows=12)
     with pytest.warns(UserWarning, match="Going on with 6 beams"):
         results = engine.beam_search([[5]] * 48, SHORT)
@@ -266,13 +267,13 @@ def test_a_shortage_of_memory_that_passes_costs_the_lanes_nothing_for_good(
 
 
 def test_the_batch_grows_back_within_the_run(chat_model, steps, monkeypatch):
-    logits, calls = Decoder.logits, itertools.count()
+    hidden, calls = Decoder.hidden, itertools.count()
 
     def short_once(*arguments):
         torch.empty(2**60 if next(calls) == 0 else 1, dtype=torch.uint8)
-        return logits(*arguments)
+        return hidden(*arguments)
 
-    monkeypatch.setattr(Decoder, "logits", short_once)
+    monkeypatch.setattr(Decoder, "hidden", short_once)
     monkeypatch.setattr(lanes, "are_worthwhile", lambda *_: False)
     with pytest.warns(UserWarning, match="Out of memory"):
         beamkit.load(chat_model[0], max_rows=12).beam_search([[5]] * 40, SHORT)
@@ -280,6 +281,6 @@ def test_the_batch_grows_back_within_the_run(chat_model, steps, monkeypatch):
 
 
 def test_a_lanes_failure_is_raised(chat_model, two_threads, monkeypatch):
-    monkeypatch.setattr(Decoder, "logits", lambda *_: 1 / 0)
+    monkeypatch.setattr(Decoder, "hidden", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         beamkit.load(chat_model[0], device="cpu", max_rows=3).beam_search([[5]] * 12, SHORT)

@@ -71,13 +71,35 @@ FAMILIES = {
 }
 
 
+_SLIDING = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+_GEMMA = _LLAMA | _SLIDING | {"query_pre_attn_scalar": 20}
+_EXPERTS = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
+# These run on transformers' layers.
+GENERAL_FAMILIES = {
+    "gemma2": (
+        hf.Gemma2Config,
+        _GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 4.0},
+    ),
+    "gemma3": (hf.Gemma3TextConfig, _GEMMA | {"tie_word_embeddings": False}),
+    "mistral": (hf.MistralConfig, _LLAMA | {"sliding_window": 5}),
+    "phi3": (hf.Phi3Config, _LLAMA | {"sliding_window": 7, "partial_rotary_factor": 0.5}),
+    "qwen3-moe": (hf.Qwen3MoeConfig, _LLAMA | _WINDOW | _EXPERTS | {"norm_topk_prob": True}),
+    "hunyuan": (hf.HunYuanDenseV1Config, _LLAMA),
+    "cohere2": (hf.Cohere2Config, _LLAMA | _SLIDING | {"logit_scale": 0.7}),
+    "smollm3": (
+        hf.SmolLM3Config,
+        _LLAMA | _SLIDING | {"use_sliding_window": True, "no_rope_layer_interval": 2},
+    ),
+}
+
+
 def auto_class(config):
     return hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
 
 
 def tiny_model(family, folder, tokenizer=None, generation=None, **overrides):
     """Save a model in `folder`, and return it as transformers loads it from there."""
-    kind, sizes = FAMILIES[family]
+    kind, sizes = (FAMILIES | GENERAL_FAMILIES).get(family) or (hf.CONFIG_MAPPING[family], _LLAMA)
     vocab = max(tokenizer.get_vocab().values()) + 1 if tokenizer else VOCAB
     config = kind(**{"vocab_size": vocab, **IDS, **sizes, **overrides})
     torch.manual_seed(0)
@@ -94,7 +116,9 @@ def tiny_model(family, folder, tokenizer=None, generation=None, **overrides):
     model.save_pretrained(folder)
     if tokenizer:
         tokenizer.save_pretrained(folder)
-    return auto_class(config).from_pretrained(folder, dtype=torch.float32).eval()
+    # Of transformers' attentions, only this one applies Gemma 2's soft cap.
+    attention = {} if family in FAMILIES else {"attn_implementation": "eager"}
+    return auto_class(config).from_pretrained(folder, dtype=torch.float32, **attention).eval()
 
 
 def save_adapter(model, folder, targets):

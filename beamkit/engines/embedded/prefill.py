@@ -29,8 +29,13 @@ Stretch = tuple[PlacedPrompt, int, int]  # the tokens from a start to a stop
 
 
 def attention_for(rows: PassRows, stores: Stores) -> GatheredAttention | TableAttention:
-    kv = stores.text.layers[0]
-    if stores.text.computed_in == torch.float32 and gathered_attention.runs_on(kv.device):
+    kv, text = stores.text.layers[0], stores.text
+    is_capped = any(heads.soft_cap for heads in text.attentions)
+    if (
+        text.computed_in == torch.float32
+        and not is_capped
+        and gathered_attention.runs_on(kv.device)
+    ):
         return GatheredAttention(rows, stores)
     tables, longest = tables_for(rows, kv.device)
     return TableAttention([upload(table, kv.device) for table in tables], longest, stores)

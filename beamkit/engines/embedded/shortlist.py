@@ -18,9 +18,9 @@ from beamkit import cache
 from beamkit.engines.base import Engine
 from beamkit.errors import ModelError
 from beamkit.models import stored
-from beamkit.models.decoder import Decoder
 from beamkit.models.info import ModelInfo
 from beamkit.models.layers import Layer
+from beamkit.models.network import Network
 from beamkit.models.screening import HeadWithRows, Preview, ScreenedHead, fit_preview
 from beamkit.params import BeamParams, Sampling
 from beamkit.search.memory import candidates_of
@@ -64,10 +64,10 @@ class Shortlists:
     def __init__(
         self,
         info: ModelInfo,
-        decoder: Decoder,
+        decoder: Network,
         count: int,
         entry: cache.Entry | None,
-        engine_for: Callable[[Decoder], Engine],
+        engine_for: Callable[[Network], Engine],
     ):
         assert isinstance(decoder.head, HeadWithRows)
         self._info, self._decoder, self._rows = info, decoder, decoder.head.rows
@@ -105,7 +105,8 @@ class Shortlists:
             states.append(x.clone())
             return self._decoder.head(x)
 
-        engine = self._engine_for(dataclasses.replace(self._decoder, head=recording))
+        decoder: Any = self._decoder  # a dataclass: an ensemble has no shortlist
+        engine = self._engine_for(dataclasses.replace(decoder, head=recording))
         params = BeamParams(
             beam_width=1,
             n_best=1,

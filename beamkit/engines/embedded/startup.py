@@ -14,10 +14,12 @@ from beamkit.engines.embedded.shortlist import Shortlists
 from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.errors import UnsupportedError, first_line
 from beamkit.kernels.gate import why_no_kernels
-from beamkit.models.families import check_supported
-from beamkit.models.info import ModelInfo, generation_settings
+from beamkit.models.ensemble import Ensemble, joint_info
+from beamkit.models.families import check_supported, takes_general_path, within_reach
+from beamkit.models.info import ModelInfo, generation_settings, load_info
 from beamkit.models.int8 import check_available
 from beamkit.models.packing import Packing
+from beamkit.models.screening import HeadWithRows
 from beamkit.models.weights import cache_entry, can_be_cached, convert, load_decoder
 
 
@@ -49,9 +51,10 @@ def _working_device(info: ModelInfo, options: EngineOptions) -> torch.device:
     device = pick_device("cpu" if options.lossy and not asked else options.device)
     if not needs_trial(device):
         return device
+    family = "llama" if takes_general_path(info) else info.family  # it has the same attention
     # Only float32 shows a wrong choice of beams for what it is.
     for dtype in dict.fromkeys([torch.float32, precision.pick_dtype(options.dtype, device, info)]):
-        if reason := failed_trial(device, dtype, info.family):
+        if reason := failed_trial(device, dtype, family):
             name = dtype_name(dtype)
             failure = (
                 f"The device {device.type} failed a check against the CPU in {name}: {reason}."
@@ -69,7 +72,11 @@ def _say_once(note: str) -> None:
 
 
 def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
-    check_supported(info)
+    members = [info, *map(load_info, options.ensemble)]
+    for member in members:
+        check_supported(member)
+    members = list(map(within_reach, members))
+    info = joint_info(members) if options.ensemble else members[0]
     device = _working_device(info, options)
     dtype = precision.pick_dtype(options.dtype, device, info)
     if options.lossy:
@@ -78,12 +85,16 @@ def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
         _say_once(note)
     packing = Packing.of(device, dtype, options.dtype == "int8", options.screen)
     packing = dataclasses.replace(packing, for_shortlist=bool(options.shortlist))
-    decoder, dtype = load_decoder(info, device, packing, options.lora), packing.dtype
+    decoder, dtype = load_decoder(members[0], device, packing, options.lora), packing.dtype
+    if others := [load_decoder(member, device, packing, None) for member in members[1:]]:
+        decoder = Ensemble([decoder, *others], info.vocab_size)
     prepare_kernels(device, dtype, decoder)
     if dtype == torch.float32 and precision.has_tensor_cores(device):
         precision.comment_on_float32(info, device, chosen=options.dtype is not None)
     engine = EmbeddedEngine(info, decoder, device, dtype, options)
     if options.shortlist:
+        if not isinstance(decoder.head, HeadWithRows):
+            raise UnsupportedError(f"{info.name} caps its logits. Use --screen, not --shortlist.")
         cached = can_be_cached(device, packing, options.lora)
         entry = cache_entry(info, packing, options.lora) if cached else None
         engine.shortlists = Shortlists(

@@ -1,5 +1,6 @@
 """Each family maps transformers' weights onto `Decoder`. One is listed only with a parity test."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -22,22 +23,43 @@ FAMILIES: dict[str, Callable[[Any], Decoder]] = {
     "gpt2": gpt.convert_gpt2,
     "gptj": gpt.convert_gptj,
 }
+# Any other decoder-only family runs on transformers' layers. These have a parity test there, and
+# the rest are compared with transformers when they are loaded.
+TESTED_ON_GENERAL_PATH = (
+    *("gemma2", "gemma3", "gemma3_text", "mistral", "phi3", "qwen3_moe"),
+    *("hunyuan_v1_dense", "cohere2", "smollm3"),
+)
+GENERAL_VARIABLE = "BEAMKIT_GENERAL_PATH"
+
+
+def takes_general_path(info: ModelInfo) -> bool:
+    is_native = info.family in FAMILIES and info.facts.rope_type != "longrope"
+    return not info.is_encoder_decoder and (not is_native or os.getenv(GENERAL_VARIABLE) == "1")
 
 
 def check_supported(info: ModelInfo) -> None:
-    if info.family not in FAMILIES:
-        instead = "" if info.is_encoder_decoder else " vLLM may run it: try --engine vllm."
+    if info.is_encoder_decoder and info.family not in FAMILIES:
+        known = [
+            name for name, convert in FAMILIES.items() if convert in (t5.convert, bart.convert)
+        ]
         raise UnsupportedError(
             f"{info.name} is of the family {info.family!r}, which the embedded engine does not "
-            f"run. It runs {', '.join(FAMILIES)}.{instead}"
+            f"run. Its encoder-decoder models are {', '.join(known)}."
         )
+    if takes_general_path(info):
+        from beamkit.models.general.modules import check_layers
+
+        check_layers(info)
     if info.facts.is_quantized:
         raise UnsupportedError(
             f"{info.name} is a quantized checkpoint, which the embedded engine does not run. "
             "Use the original weights, or --engine vllm."
         )
-    if info.facts.rope_type == "longrope":
-        raise UnsupportedError(
-            f"{info.name} uses longrope, under which a row's result would depend on its batch. "
-            "Try --engine vllm."
-        )
+
+
+def within_reach(info: ModelInfo) -> ModelInfo:
+    """Past its first length, longrope changes every angle, so a row would depend on its batch."""
+    if info.facts.rope_type != "longrope":
+        return info
+    rope = info.config.get_text_config().rope_parameters
+    return info.within(rope["original_max_position_embeddings"])

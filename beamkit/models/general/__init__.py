@@ -1,0 +1,1 @@
+"""Any decoder-only model: transformers' own layers, around our attention and our projections."""

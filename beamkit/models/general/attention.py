@@ -1,0 +1,114 @@
+"""Our attention, in the form in which transformers' layers call for theirs."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AttentionInterface, AttentionMaskInterface
+
+from beamkit.errors import UnsupportedError
+from beamkit.models.decoder import Attention, Heads
+from beamkit.search.timing import Timer
+
+# transformers makes masks only for a name that has a mask function. A survey has; a run needs none.
+RUN, SURVEY = "beamkit", "beamkit_survey"
+_FAR = 2**21  # a position beyond any window
+_current: ContextVar[Callable[..., Tensor]] = ContextVar("attention")
+
+
+class Window(NamedTuple):
+    """A `Visibility`."""
+
+    window: int | None
+    distance_bias: Tensor | None = None
+
+    @property
+    def mask_key(self) -> Hashable:
+        return id(None), self.window
+
+
+class Site(NamedTuple):
+    """One call for attention in a pass. Most layers make one."""
+
+    heads: Heads
+    window: Window
+
+
+def _called(module: Any, q: Tensor, k: Tensor, v: Tensor, *mask: Any, **options: Any) -> Any:
+    return _current.get()(q, k, v, *mask, **options), None
+
+
+AttentionInterface.register(RUN, _called)
+AttentionInterface.register(SURVEY, _called)
+AttentionMaskInterface.register(SURVEY, lambda mask_function, **_: mask_function)
+
+
+@contextlib.contextmanager
+def _answering(function: Callable[..., Tensor]) -> Iterator[None]:
+    token = _current.set(function)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def running(
+    attention: Attention, sites: Sequence[Site], timer: Timer
+) -> contextlib.AbstractContextManager[None]:
+    """For one pass over a flat list of tokens, which the layers take for a batch of one."""
+    layers = itertools.count()
+
+    def attend(
+        q: Tensor, k: Tensor, v: Tensor, *_: Any, scaling: float | None = None, **__: Any
+    ) -> Tensor:
+        layer, size, value_size = next(layers), q.shape[3], v.shape[3]
+        q, k, v = (one[0].transpose(0, 1).contiguous() for one in (q, k, v))
+        if value_size < size:  # as in DeepSeek's latent attention
+            v = functional.pad(v, (0, size - value_size))
+        q = q * (size**-0.5 if scaling is None else scaling)
+        with timer("attention"):
+            mixed = attention.attend(layer, sites[layer].window, q, k, v)
+        return mixed[None] if value_size == size else mixed[None, ..., :value_size].contiguous()
+
+    return _answering(attend)
+
+
+def _window(sees: Any, device: torch.device) -> int | None:
+    """From the mask's own function, at two neighbouring positions: chunks would differ there."""
+    if not callable(sees):
+        raise UnsupportedError("it makes its own attention masks")
+    keys, zero, counts = torch.arange(_FAR + 2, device=device), torch.tensor(0, device=device), []
+    for query in keys[_FAR - 1], keys[_FAR]:
+        seen = sees(zero, zero, query, keys)
+        count = int(seen.sum())
+        if not torch.equal(seen, (keys <= query) & (keys > query - count)):
+            raise UnsupportedError("its tokens see other tokens than the latest before them")
+        counts.append(None if count > query else count)
+    if counts[0] != counts[1]:
+        raise UnsupportedError("its attention goes by chunks")
+    return counts[0]
+
+
+def survey(body: Any, device: torch.device) -> list[Site]:
+    """What each call asks for. `body` is set to SURVEY. Raises for what we cannot give."""
+    sites, windows = [], dict[Any, int | None]()
+
+    def note(q: Tensor, k: Tensor, v: Tensor, attention_mask: Any, **options: Any) -> Tensor:
+        if options.get("s_aux") is not None:
+            raise UnsupportedError("its attention has sinks")
+        if attention_mask not in windows:
+            windows[attention_mask] = _window(attention_mask, device)
+        heads = Heads(q.shape[1], k.shape[1], q.shape[3], options.get("softcap"))
+        sites.append(Site(heads, Window(windows[attention_mask])))
+        return q.new_zeros(1, q.shape[2], q.shape[1], v.shape[3])
+
+    with _answering(note):
+        body(input_ids=torch.ones(1, 2, dtype=torch.int64, device=device), use_cache=False)
+    if not sites:
+        raise UnsupportedError("its layers do not call for attention through transformers")
+    return sites
