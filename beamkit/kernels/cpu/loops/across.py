@@ -80,11 +80,14 @@ def lane(builder: Any, strip: Any, index: Any) -> Any:
     return builder.extract_element(strip, index)
 
 
-@operation(types.int64, STRIP, types.float32)
-def lanes_above(builder: Any, strip: Any, bound: Any) -> Any:
+def _lanes_where(comparison: str, builder: Any, strip: Any, bound: Any) -> Any:
     """A bit for each lane."""
-    above = builder.fcmp_ordered(">", strip, repeated(builder, bound))
-    return builder.zext(builder.bitcast(above, ir.IntType(WIDTH)), ir.IntType(64))
+    holds = builder.fcmp_ordered(comparison, strip, repeated(builder, bound))
+    return builder.zext(builder.bitcast(holds, ir.IntType(WIDTH)), ir.IntType(64))
+
+
+lanes_above = operation(types.int64, STRIP, types.float32)(partial(_lanes_where, ">"))
+lanes_reaching = operation(types.int64, STRIP, types.float32)(partial(_lanes_where, ">="))
 
 
 @operation(types.int64, types.int64)

@@ -5,15 +5,23 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from beamkit.kernels.cpu.loops.across import bit_count, lanes_above, largest, lowest_bit, totals
+from beamkit.kernels.cpu.loops.across import (
+    bit_count,
+    lanes_above,
+    lanes_reaching,
+    largest,
+    lowest_bit,
+    totals,
+)
 from beamkit.kernels.cpu.loops.entry import inlined, on_stack
 from beamkit.kernels.cpu.loops.strips import fma, line_values, load, maximum, prefetch, splat, store
 from beamkit.kernels.cpu.processor import LINE, WIDTH
-from beamkit.kernels.cpu.refine import ROWS
+from beamkit.kernels.cpu.refine import MOST_ROWS
 
-_QUEUE = 256  # tokens at a time, so that the next ones' weights can be fetched ahead
+_RUN = 1024  # tokens, whose weights then stay in the second-level cache
 # A token's id is exact as a float32, up to 16 million.
-_room_for_tokens, _room_for_sums = on_stack(_QUEUE + WIDTH), on_stack(4)
+_room_for_tokens = on_stack(_RUN)
+_room_for_bounds, _room_for_sums = on_stack(MOST_ROWS), on_stack(4)
 _FAR = np.float32(1e30)
 
 
@@ -39,7 +47,7 @@ def _fill_peaks(logits: Any, peaks: Any) -> Any:
 
 @inlined
 def _bound(logits: Any, peaks: Any, count: int) -> Any:
-    """A value below the `count`-th best peak, and that peak."""
+    """The `count`-th best peak."""
     low, high = _fill_peaks(logits, peaks)
     while True:
         middle, above = (low + high) / np.float32(2), 0
@@ -59,7 +67,7 @@ def _bound(logits: Any, peaks: Any, count: int) -> Any:
         while lanes:
             bound = min(bound, peaks[at + lowest_bit(lanes)])
             lanes &= lanes - 1
-    return low, bound
+    return bound
 
 
 @inlined
@@ -73,7 +81,7 @@ def _four(tokens: Any, first: int, last: int) -> Any:
 def _redo(logits: Any, x: Any, weight: Any, bias: Any, tokens: Any, count: int) -> None:
     sums = carray(_room_for_sums(), 4)
     for first in range(0, count, 4):
-        four, ahead = _four(tokens, first, count - 1), _four(tokens, first + 8, count - 1)
+        four, ahead = _four(tokens, first, count - 1), _four(tokens, first + 4, count - 1)
         s0 = s1 = s2 = s3 = splat(0)
         for at in range(0, len(x), WIDTH):
             for token in ahead:
@@ -90,17 +98,23 @@ def _redo(logits: Any, x: Any, weight: Any, bias: Any, tokens: Any, count: int) 
             logits[four[place]] = sums[place] + bias[four[place]]
 
 
-def rows(item: int, logits: Any, x: Any, weight: Any, bias: Any, count: int, peaks: Any) -> None:
-    tokens, vocab = carray(_room_for_tokens(), _QUEUE + WIDTH), logits.shape[1]
-    for row in range(item * ROWS, min((item + 1) * ROWS, len(x))):
-        own, queued = logits[row], 0
-        low, bound = _bound(own, peaks[item], count)
-        for at in range(0, vocab, WIDTH):
-            lanes = lanes_above(load((own, at), vocab - at, -np.inf), low)
-            while lanes:
-                tokens[queued] = token = at + lowest_bit(lanes)
-                queued += own[token] >= bound
-                lanes &= lanes - 1
-            if queued >= _QUEUE or at + WIDTH >= vocab:
-                _redo(own, x[row], weight, bias, tokens, queued)
-                queued = 0
+def rows(
+    item: int, logits: Any, x: Any, weight: Any, bias: Any, count: int, peaks: Any, height: int
+) -> None:
+    """The rows take each run of tokens in turn, since they want many of the same weights."""
+    tokens, bounds = carray(_room_for_tokens(), _RUN), carray(_room_for_bounds(), MOST_ROWS)
+    top, bottom, vocab = item * height, min((item + 1) * height, len(x)), logits.shape[1]
+    for row in range(top, bottom):
+        bounds[row - top] = _bound(logits[row], peaks[item], count)
+    for first in range(0, vocab, _RUN):
+        for row in range(top, bottom):
+            found = 0
+            for at in range(first, min(first + _RUN, vocab), WIDTH):
+                for line in range(0, WIDTH, LINE):
+                    prefetch((logits, row + 1, at + line))
+                strip = load((logits, row, at), vocab - at, -np.inf)
+                lanes = lanes_reaching(strip, bounds[row - top])
+                while lanes:
+                    tokens[found], found = at + lowest_bit(lanes), found + 1
+                    lanes &= lanes - 1
+            _redo(logits[row], x[row], weight, bias, tokens, found)
