@@ -72,7 +72,8 @@ def text_column(
         problem = f"has no column {asked!r}"
     elif source.is_lone_object and len(with_words(source, list(source.fields))) > 1:
         problem = (
-            "is one object with several texts. Make each a row of a list, or take it as one row"
+            "is one object with several texts. If it is a catalogue to translate, pass "
+            "--input-format strings. Else make each text a row of a list, or take it as one row"
         )
     else:
         named = [found for name in usual if (found := find_column(source, name)) in source.fields]

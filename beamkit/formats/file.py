@@ -8,7 +8,7 @@ import itertools
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,8 @@ def too_large(where: str) -> DataError:
 class File:
     """`name` is for messages, since `path` may be a copy. `code_page` is its language's.
 
-    Options are for this file alone, unless they are `shared` with a command's other files.
+    Options are for this file alone, unless they are `shared` with a command's other files. A
+    document is held whole, as `data`.
     """
 
     name: str
@@ -43,17 +44,20 @@ class File:
     options: ReadOptions = ReadOptions()
     shared: bool = False
     code_page: str | None = None
+    data: bytes | None = field(default=None, repr=False)
 
     @property
     def is_stream(self) -> bool:
         """Whether it can be read only once."""
-        return self.path == STDIN or not Path(self.path).is_file()
+        return self.data is None and (self.path == STDIN or not Path(self.path).is_file())
 
     def blocks(self) -> Iterator[bytes]:
         try:
             with contextlib.ExitStack() as stack:
                 file: Any
-                if self.path != STDIN:
+                if self.data is not None:
+                    file = io.BufferedReader(io.BytesIO(self.data))
+                elif self.path != STDIN:
                     file = stack.enter_context(Path(self.path).open("rb"))
                 elif not hasattr(file := sys.stdin.buffer, "peek"):  # as under a test runner
                     file = io.BufferedReader(io.BytesIO(file.read()))

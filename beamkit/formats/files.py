@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from beamkit.errors import DataError, UsageError
+from beamkit.formats.documents import KINDS
 from beamkit.formats.file import STDIN, File
 from beamkit.formats.memory import is_dataset, load_dataset, read_dataset, read_memory
 from beamkit.formats.options import ReadOptions
 from beamkit.formats.source import Source
 from beamkit.formats.spool import using_temporary_folder
 from beamkit.formats.tables import FORMATS, format_of, is_gzipped
+from beamkit.sizes import format_bytes
+
+MAX_DOCUMENT_BYTES = 256 * 2**20
 
 _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or .csv",
@@ -32,14 +36,21 @@ _OTHER_KINDS: dict[str, tuple[str, ...]] = {
 
 
 def _options(kind: str) -> tuple[str, ...]:
+    if kind in KINDS:
+        return ("input_format",) if kind == "docx" else ("input_format", "encoding")
     return ("input_format", *FORMATS[kind].options) if kind in FORMATS else _OTHER_KINDS[kind]
 
 
-def _true_format(file: File, may_be_result: bool) -> str:
+def _head(file: File) -> bytes:
     head = next(file.blocks(), b"")
     for signature, what in _NOT_READ.items():
         if head.startswith(signature):
             raise DataError(f"{file.name} is {what}.")
+    return head
+
+
+def _true_format(file: File, may_be_result: bool) -> str:
+    head = _head(file)
     open_to_doubt = may_be_result and file.format == "text" and not file.options.input_format
     for name, format in FORMATS.items():
         known = format.signature if format.is_binary or open_to_doubt else None
@@ -91,6 +102,19 @@ class Files:
         self._opened(str(path), "text", self.common)
         return "\n".join(self._file(path, self.common, code_page).bare_lines())
 
+    def document(self, path: Path, kind: str, code_page: str | None, shared: bool = False) -> File:
+        file, data = self._file(path, self.options, code_page), bytearray()
+        for block in file.blocks():
+            data += block
+            if len(data) > MAX_DOCUMENT_BYTES:
+                raise DataError(
+                    f"{path} is larger than {format_bytes(MAX_DOCUMENT_BYTES)}, the limit for a "
+                    "document. Cut it into parts."
+                )
+        self._opened(file.name, kind, self.options)
+        _head(file := replace(file, format=kind, shared=shared or file.shared, data=bytes(data)))
+        return file
+
     def open(
         self,
         data: Any,
@@ -110,7 +134,8 @@ class Files:
         if name.startswith("hf:") or os.path.isdir(path):  # noqa: PTH112
             self._opened(name, "hf:NAME" if name.startswith("hf:") else "dataset", options)
             return read_dataset(name, load_dataset(name, options), options)
-        file = self._file(path, options, code_page)
+        if (file := self._file(path, options, code_page)).format in KINDS:
+            raise UsageError(f"--input-format {file.format} is for the input of beamkit translate.")
         with contextlib.ExitStack() as stack:
             if file.is_stream and not (may_stream and file.format == "text"):
                 file = _copied(file, stack)
@@ -128,7 +153,8 @@ class Files:
                 kinds = ", ".join(
                     kind for kind in (*FORMATS, *_OTHER_KINDS) if name in _options(kind)
                 )
-                read = ", ".join(f"{file} is read as {kind}" for file, kind in self._kinds.items())
+                opened = list(self._kinds.items())[:5]
+                read = ", ".join(f"{file} is read as {kind}" for file, kind in opened)
                 raise UsageError(f"{setting.flags[0]} applies only to {kinds} input; {read}.")
 
 

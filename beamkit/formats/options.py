@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from beamkit.errors import UsageError
+from beamkit.formats.documents import KINDS
 from beamkit.formats.tables import FORMATS
 from beamkit.setting import Setting, Settings
 
@@ -31,7 +32,7 @@ class ReadOptions(Settings, panel="Reading (found from the file unless given)"):
     dataset_config: Annotated[str | None, Setting("The configuration of an hf: dataset.")] = None
     dataset_split: Annotated[str | None, Setting("The split of a dataset that has several.")] = None
     input_format: Annotated[
-        str | None, Setting("That of the input, or of the predictions.", choices=tuple(FORMATS))
+        str | None, Setting("That of the input, or of the predictions.", choices=(*FORMATS, *KINDS))
     ] = None
     encoding: Annotated[
         str | None, Setting("Such as utf-8, windows-1250 or shift_jis.", convert=_encoding)

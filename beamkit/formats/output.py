@@ -13,10 +13,11 @@ from typing import IO, Any, cast
 import filelock
 
 from beamkit.errors import DataError, UsageError
-from beamkit.formats.tables import FORMATS, format_of, is_gzipped
+from beamkit.formats.documents import KINDS, kind_of
+from beamkit.formats.tables import FORMATS, format_of, is_gzipped, suffix_of
 
 # Text under such a name would mislead whatever opens it.
-_NOT_WRITTEN = (".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".docx", ".pdf")
+_NOT_WRITTEN = (".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".pdf")
 
 
 def _is_same_file(path: Path, other: Path) -> bool:
@@ -49,6 +50,12 @@ def check_output(path: Path | None, others: Iterable[Path | None]) -> None:
 def output_format(path: Path | None, asked: str | None) -> str:
     if asked is None and path and path.suffix.lower() in _NOT_WRITTEN:
         raise UsageError(f"{path.suffix} files are not written. Use .txt, .csv, .xlsx or .jsonl.")
+    kind = kind_of(path) if path and asked is None else None
+    if path and kind and not KINDS[kind].has_lines and format_of(path) == "text":
+        raise UsageError(
+            f"A {suffix_of(path)} file is written only as the translation of another. Name a "
+            "table, such as .csv or .jsonl, or pass --format."
+        )
     format = asked or (format_of(path) if path else "text")
     if path and is_gzipped(path) and FORMATS[format].is_binary:
         raise UsageError(f"{format} files are not gzipped. Leave .gz out of {path}.")
@@ -112,7 +119,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _atomic(path: Path, written: Callable[[], None]) -> Iterator[IO[bytes]]:
+def _atomic(path: Path, written: Callable[[], None] | None) -> Iterator[IO[bytes]]:
     if not is_regular(path):  # it must not be replaced
         with path.open("ab") as file:
             yield file
@@ -129,12 +136,13 @@ def _atomic(path: Path, written: Callable[[], None]) -> Iterator[IO[bytes]]:
             partial.replace(path.resolve())
         finally:
             partial.unlink(missing_ok=True)
-        written()
+        if written:
+            written()
 
 
 @contextlib.contextmanager
 def open_output(
-    path: Path | None, written: Callable[[], None] = lambda: None
+    path: Path | None, written: Callable[[], None] | None = None
 ) -> Iterator[IO[bytes]]:
     """`written` is called once a file is in its place, before another run may write it."""
     try:
@@ -150,6 +158,18 @@ def open_output(
     except OSError as error:
         reason = error.strerror or error
         raise DataError(f"Cannot write {path or 'to standard output'}: {reason}.") from error
+
+
+@contextlib.contextmanager
+def open_folder(path: Path, written: Callable[[], None]) -> Iterator[None]:
+    """Keeps other runs from a folder, whose files are each opened by themselves."""
+    try:
+        with _locked(path):
+            path.mkdir(exist_ok=True)
+            yield
+            written()
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def write_json(path: Path, value: Any) -> None:

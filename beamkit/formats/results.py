@@ -77,7 +77,10 @@ def as_text(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Results:
-    """The job runs as `chunks` is read. `extra_fields` are a task's own, in each hypothesis."""
+    """The job runs as `chunks` is read. `extra_fields` are a task's own, in each hypothesis.
+
+    Where `several` columns were worked on, a row has an outcome for each, one after another.
+    """
 
     source: Source
     format: str
@@ -86,6 +89,11 @@ class Results:
     extra_fields: Mapping[str, str] = field(default_factory=dict)
     record: Mapping[str, Any] = field(default_factory=dict)
     has_answers: bool = False
+    several: Sequence[str] = ()
+
+    @property
+    def prefixes(self) -> list[str]:
+        return [f"{self.prefix}{column}_" for column in self.several] or [self.prefix]
 
     @property
     def description(self) -> str:
@@ -96,20 +104,32 @@ class Results:
         kinds = {"prediction": pa.string(), "nbest": pa.list_(hypothesis), "error": pa.string()}
         kinds |= {"answer": _ANSWER} if self.has_answers else {}
         kinds["flags"] = pa.list_(pa.string())
-        if taken := [name for name in kinds if self.prefix + name in self.source.columns]:
+        kinds = {prefix + name: kind for prefix in self.prefixes for name, kind in kinds.items()}
+        if taken := [name for name in kinds if name in self.source.columns]:
             raise DataError(
-                f"{self.source.name} already has a column {self.prefix + taken[0]!r}, and it will "
+                f"{self.source.name} already has a column {taken[0]!r}, and it will "
                 "not be overwritten. Give the new columns a prefix, such as --result-prefix new_."
             )
-        return pa.schema((self.prefix + name, kind) for name, kind in kinds.items())
+        return pa.schema(kinds.items())
 
-    def _own_values(self, outcome: Outcome, for_arrow: bool = False) -> Row:
+    def _values(self, outcome: Outcome, for_arrow: bool) -> Row:
         values = vars(outcome) | {"flags": list(outcome.flags)}
         if not self.has_answers:
             del values["answer"]
         elif for_arrow and outcome.answer:
             values["answer"] = with_text_cells(outcome.answer)
-        return {self.prefix + name: value for name, value in values.items()}
+        return values
+
+    def _own_values(self, outcomes: Sequence[Outcome], for_arrow: bool = False) -> list[Row]:
+        prefixes = self.prefixes
+        return [
+            {
+                prefix + name: value
+                for prefix, one in zip(prefixes, outcomes[at : at + len(prefixes)], strict=True)
+                for name, value in self._values(one, for_arrow).items()
+            }
+            for at in range(0, len(outcomes), len(prefixes))
+        ]
 
     def outcomes(self) -> Iterator[Outcome]:
         for _, outcomes in self.chunks:
@@ -118,16 +138,16 @@ class Results:
     def rows(self) -> Iterator[Row]:
         self._own_schema()
         for chunk, outcomes in self.chunks:
-            for row, outcome in zip(as_rows(chunk), outcomes, strict=True):
-                yield {**row, **self._own_values(outcome)}
+            for row, own in zip(as_rows(chunk), self._own_values(outcomes), strict=True):
+                yield {**row, **own}
 
     def cells(self) -> Iterator[list[str]]:
         """For spreadsheets: a header, and then each row's cells. `nbest` is left out."""
-        *names, flags = list(self.source.columns) + self._own_schema().names
-        names.remove(self.prefix + "nbest")
-        yield [*names, flags]
+        nbest, flags = ({prefix + name for prefix in self.prefixes} for name in ("nbest", "flags"))
+        names = [x for x in (*self.source.columns, *self._own_schema().names) if x not in nbest]
+        yield list(names)
         for row in self.rows():
-            yield [*(as_text(row.get(name)) for name in names), " ".join(row[flags])]
+            yield [" ".join(row[x]) if x in flags else as_text(row.get(x)) for x in names]
 
     def schema(self) -> pa.Schema:
         return pa.schema([*self.source.arrow_schema, *self._own_schema()])
@@ -135,7 +155,5 @@ class Results:
     def table(self, chunk: Chunk, outcomes: Sequence[Outcome]) -> pa.Table:
         given = self.source.arrow_schema
         given = pa.Table.from_pylist(chunk, given) if isinstance(chunk, list) else chunk.cast(given)
-        own = pa.Table.from_pylist(
-            [self._own_values(o, True) for o in outcomes], self._own_schema()
-        )
+        own = pa.Table.from_pylist(self._own_values(outcomes, True), self._own_schema())
         return pa.Table.from_arrays([*given.columns, *own.columns], schema=self.schema())

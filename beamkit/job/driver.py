@@ -1,63 +1,26 @@
 """One job, from its input to its output."""
 
-import io
-import os
+import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from beamkit.engines.loader import Starter, start_engine
-from beamkit.formats.files import Files
-from beamkit.formats.output import check_output, is_regular, open_output, output_format, write_json
-from beamkit.formats.results import Outcome, Results
-from beamkit.formats.source import Chunk, Source
+from beamkit.engines.base import Engine
+from beamkit.engines.loader import KeptEngine, Starter, start_engine
+from beamkit.formats.documents.project import Chunks
+from beamkit.formats.output import open_output, write_json
+from beamkit.formats.results import Outcome
 from beamkit.formats.tables import FORMATS
 from beamkit.job.identity import identity
+from beamkit.job.inputs import Inputs, read_inputs
 from beamkit.job.journal import open_journal, remove_journals
 from beamkit.job.ordering import decode
 from beamkit.job.progress import Reporter, Summary
-from beamkit.job.runner import start_runner
+from beamkit.job.runner import checked_model, start_runner
 from beamkit.job.settings import Job
 from beamkit.messages import keeping_flags, listed, with_keywords
-from beamkit.scoring.references import read_references
-from beamkit.scoring.texts import RunningScores
-from beamkit.tasks.translate import Translate
-
-
-class _Inputs(NamedTuple):
-    """All that a job reads. `job` has the content of the files that its task named."""
-
-    job: Job
-    source: Source
-    columns: dict[str, str]
-    scores: RunningScores | None
-    task_files: list[Path]
-
-
-def _read_inputs(job: Job, output: Path | None, may_stream: bool) -> _Inputs:
-    task, scores = job.task, None
-    files = Files(job.read, several=any(isinstance(one, Path) for one in vars(task).values()))
-    is_scored = isinstance(task, Translate) and task.has_references
-    source = files.open(
-        job.input, code_page=task.code_page(), may_stream=may_stream and not is_scored
-    )
-    if is_scored and isinstance(task, Translate):
-        options = replace(files.common, limit=job.read.limit)
-        references = read_references(
-            task.reference, task.reference_column, source, files, options, task.target
-        )
-        scores = RunningScores(references, task.target)
-    others = len(files.paths)
-    task = task.with_files_read(files)
-    files.check_options_used()
-    paths = [*files.paths, *task.databases()]
-    check_output(output, paths)
-    check_output(job.stats, [*paths, output])
-    job = replace(job, task=task, params=task.constrained(job.params))
-    return _Inputs(job, source, task.columns(source, job.column), scores, paths[others:])
 
 
 def _for_python(outcome: Outcome) -> Outcome:
@@ -68,26 +31,14 @@ def _for_python(outcome: Outcome) -> Outcome:
     return replace(outcome, nbest=nbest, error=outcome.error and with_keywords(outcome.error))
 
 
-def run_job(job: Job, start: Starter = start_engine, keep: bool = False) -> Summary:
-    """Whatever can be checked is checked before the weights are loaded.
-
-    With `keep`, the summary holds the results, and a job that has no output writes nothing.
-    """
-    output = None if job.output == Path("-") else job.output
-    if in_memory := keep and job.output is None:
-        output = Path(os.devnull)
-    format, saved = output_format(output, job.format), output if is_regular(output) else None
-    may_stream = not (saved or keep or job.ray)
-    job, source, columns, scores, task_files = _read_inputs(job, output, may_stream)
-    results = Results(source, format, (), job.result_prefix, job.task.extra_fields)
-    results = replace(results, has_answers=job.task.has_answers)
-    write = FORMATS[format].module.write
-    write(io.BytesIO(), results)  # with no rows, so that a format can refuse this input now
+def _run(inputs: Inputs, start: Starter, keep: bool, written: Callable[[], None]) -> Summary:
+    job, results, scores = inputs.job, inputs.results, inputs.scores
+    source, columns, saved = inputs.rows, inputs.columns[0], inputs.saved
     reporter, summary = Reporter(job.quiet), Summary(tables=[results.table([], [])] if keep else [])
-    if job.column is None and len(source.fields) > 1:
+    if job.column is None and len(source.fields) > 1 and not inputs.project:
         reporter.note(f"Reading the column {listed(columns.values())}.")
 
-    def tallied(chunks: Iterator[tuple[Chunk, list[Outcome]]]) -> Iterator[Any]:
+    def tallied(chunks: Chunks) -> Iterator[Any]:
         for chunk, outcomes in chunks:
             yield chunk, outcomes
             file.flush()  # for whoever reads a pipe
@@ -96,26 +47,67 @@ def run_job(job: Job, start: Starter = start_engine, keep: bool = False) -> Summ
             if scores:
                 scores.add(outcomes)
             if keep:
-                shown = list(map(_for_python, outcomes)) if in_memory else outcomes
+                shown = outcomes if job.output else list(map(_for_python, outcomes))
                 summary.tables.append(results.table(chunk, shown))
 
-    with open_output(output, lambda: remove_journals(saved)) as file, ExitStack() as stack:
+    with ExitStack() as stack:
+        if inputs.project:
+            stack.enter_context(inputs.project.writing(written))
+        file = stack.enter_context(open_output(inputs.table, None if inputs.project else written))
         started = time.perf_counter()
         runner = stack.enter_context(start_runner(job, columns, source.total, start))
         ready, journal = time.perf_counter(), None
         reporter.started(runner.record, runner.workers)
         if saved:
-            own = identity(job, source, runner.record, task_files)
+            own = identity(job, source, runner.record, inputs.task_files)
             journal = stack.enter_context(open_journal(saved, own, job.restart, reporter))
         chunks = stack.enter_context(
             closing(decode(runner, source, columns, reporter, summary, journal))
         )
-        results = replace(results, record=runner.record, chunks=tallied(chunks))
+        record = runner.record
+        if results.several:  # each result's prefix goes before the names of its fields
+            pairs = zip(results.prefixes, inputs.columns, strict=True)
+            named = {prefix + name: path for prefix, one in pairs for name, path in one.items()}
+            record = record | {"columns": named}
+        results = replace(results, record=record, chunks=tallied(inputs.as_input(chunks)))
         with keeping_flags():  # a row's error reads the same in any file, whoever wrote it
-            write(file, results)
+            FORMATS[results.format].module.write(file, results)
         summary.load_seconds, summary.decode_seconds = ready - started, time.perf_counter() - ready
     summary.description, summary.scores = results.description, scores.scores() if scores else []
-    reporter.close(summary, with_failures=not (keep and job.quiet))
-    if job.stats is not None:
-        write_json(job.stats, summary.as_json())
+    reporter.close(summary, not (keep and job.quiet), inputs.place)
     return summary
+
+
+def _remove_journals(done: Sequence[Inputs]) -> None:
+    for inputs in done:
+        remove_journals(inputs.saved)
+
+
+def run_job(job: Job, start: Starter = start_engine, keep: bool = False) -> Summary:
+    """Whatever can be checked is checked before the weights are loaded.
+
+    With `keep`, the summary holds the results, and a job that has no output writes nothing.
+    """
+    *firsts, last = each = read_inputs(job, keep)
+    summaries = {}
+    with ExitStack() as stack:
+        for inputs in each[1:]:
+            if isinstance(job.model, Engine):
+                inputs.job.task.solver(job.model.info, inputs.job.params).close()
+            else:
+                checked_model(inputs.job, announce=False)
+        if firsts and start is start_engine:
+            start = stack.enter_context(closing(KeptEngine()))
+        for inputs in each:
+            target = getattr(inputs.job.task, "target", "")
+            if firsts:
+                Reporter(job.quiet).note(f"Into {target}:")
+            # A finished language keeps its journal until all are, so that a rerun skips its work.
+            written = functools.partial(_remove_journals, each if inputs is last else ())
+            summaries[target] = _run(inputs, start, keep, written)
+    for path in {inputs.job.stats: None for inputs in each if inputs.job.stats}:
+        own = zip(each, summaries.items(), strict=True)
+        write_json(
+            path, Summary.of_all(dict(x for one, x in own if one.job.stats == path)).as_json()
+        )
+    return Summary.of_all(summaries)

@@ -54,7 +54,7 @@ def identity(
     job: Job, source: Source, record: Mapping[str, Any], other_files: Iterable[Path]
 ) -> dict[str, Any]:
     """The record, and digests of what is read. The device, batch size and workers do not count."""
-    written = [job.output, job.stats]
+    written = [job.output, job.stats, getattr(job.task, "report", None)]
     return {
         **{name: value for name, value in record.items() if name != "device"},
         "given": plain(job.params),

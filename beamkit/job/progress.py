@@ -2,10 +2,11 @@
 
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
 from tqdm import tqdm
 
 from beamkit.formats.results import Outcome
@@ -28,6 +29,7 @@ _FLAGS = {
     "untranslated": "mostly in characters that the model lacks, which were copied",
     "empty_result": "whose query returns nothing",
     "low_support": "whose answer has little of the vote",
+    "general_plural": "plural forms that could not be inflected, and are the general one",
     "narrowed": "with only the relevant tables in the prompt",
     "approximate": "approximate: the endpoint returned too few log-probabilities",
 }
@@ -49,6 +51,27 @@ class Summary:
     # For Python: the results, and the record of how they were made.
     tables: list[Any] = field(default_factory=list)
     description: str = ""
+
+    @staticmethod
+    def of_all(by_target: Mapping[str, "Summary"]) -> "Summary":
+        """The languages' rows count as one after another. Tables and scores name theirs."""
+        if len(by_target) == 1:
+            return next(iter(by_target.values()))
+        total = Summary()
+        for target, one in by_target.items():
+            total.first_errors += [(total.rows + row, error) for row, error in one.first_errors]
+            for flag, rows in one.first_flagged.items():
+                total.first_flagged.setdefault(flag, []).extend(total.rows + row for row in rows)
+            for name, value in vars(one).items():
+                if isinstance(value, int | float | Counter):
+                    setattr(total, name, getattr(total, name) + value)
+            total.scores += [score | {"target": target} for score in one.scores]
+            for table in one.tables:
+                name = "target_language" if "target" in table.column_names else "target"
+                labels = pa.array([target] * len(table), pa.string())
+                total.tables.append(table.append_column(name, labels))
+            total.description = total.description or one.description
+        return total
 
     def count(self, outcome: Outcome) -> None:
         self.rows += 1
@@ -92,15 +115,16 @@ class Reporter:
         pause = 0.5 if sys.stderr.isatty() else 60  # seconds; a log needs fewer updates
         return tqdm(total=total, initial=done, unit=" rows", mininterval=pause, disable=self._quiet)
 
-    def close(self, summary: Summary, with_failures: bool) -> None:
+    def close(self, summary: Summary, with_failures: bool, place: Callable[[int], str]) -> None:
+        """`place` names a row, given its number."""
         flagged = f", {summary.flagged_rows} flagged" if summary.flagged_rows else ""
         self.note(f"{summary.rows} rows in {summary.decode_seconds:.1f} s{flagged}.")
         for flag, count in summary.flags.items():
-            rows = ", ".join(map(str, summary.first_flagged[flag]))
+            rows = ", ".join(place(row).split()[0] for row in summary.first_flagged[flag])
             meaning = f"{_FLAGS[flag]} ({flag})" if flag in _FLAGS else f"flagged {flag}"
             self.note(f"{count} {meaning}: row {rows}{', ...' * (count > _ROWS_SHOWN)}")
         for row, error in summary.first_errors if with_failures else ():
-            self.tell(f"Row {row} failed: {error}")
+            self.tell(f"Row {place(row)} failed: {error}")
         if summary.errors and with_failures:
             self.tell(f"{summary.errors} of {summary.rows} rows failed.")
         for score in summary.scores:

@@ -11,6 +11,7 @@ from beamkit.errors import UsageError
 from beamkit.formats.file import File
 from beamkit.job.commands import Command
 from beamkit.job.recipe_keys import choices, given, normal, spellings
+from beamkit.job.settings import TARGET
 from beamkit.tasks import TASKS
 
 RECIPE_VERSION = 1
@@ -24,7 +25,7 @@ Choices = dict[str, list[Any]]
 
 
 class Run(NamedTuple):
-    """The job, and then any score. `varied` is how it differs from the recipe's other runs."""
+    """The job, and then any scores. `varied` is how it differs from the recipe's other runs."""
 
     varied: dict[str, Any]
     steps: list[tuple[Command, dict[str, Any]]]
@@ -109,7 +110,7 @@ class Recipe:
                 )
 
     def sweep_file(self, suffix: str) -> Path:
-        return self._output.with_suffix(f".sweep.{suffix}")
+        return Path(str(self._output).replace(TARGET, "all")).with_suffix(f".sweep.{suffix}")
 
     def plan(
         self, changes: Mapping[str, Any], score: Mapping[str, Any], to_file: bool = False
@@ -133,10 +134,12 @@ class Recipe:
         if score and not self.score_command:
             raise UsageError("There is a change to [score], which the recipe does not have.")
         scoring = merged(self.score_command, self._score, score) if self.score_command else {}
+        output = job.get("output", [False])[0]
+        if TARGET in str(output) and "target" in settings and settings["target"].several:
+            self._join_targets(job)
         # Keys that load another model come first, so that they change least often.
         swept = [name for name, values in job.items() if len(values) > 1]
         swept.sort(key=lambda name: settings[name].panel != "Model")
-        output = job.get("output", [False])[0]
         self._output = Path(str(output or f"out/{self.path.stem}.jsonl"))
         self._check(job, scoring, swept)
         if (swept or self.score_command or to_file) and "output" in settings:
@@ -146,10 +149,16 @@ class Recipe:
             chosen = dict(zip(swept, values, strict=True))
             varied = {settings[name].key: settings[name].shown(one) for name, one in chosen.items()}
             run = given(self.command, {name: own[0] for name, own in job.items()} | chosen)
-            for name in run.keys() & {"output", "stats"} if swept else ():
+            for name in run.keys() & {"output", "stats", "report"} if swept else ():
                 run[name] = _own_file(Path(str(run[name])), number, varied)
             self.runs.append(Run(varied, [(self.command, run), *self._score_of(run, scoring)]))
             self.runs[-1].built()
+
+    def _join_targets(self, job: Choices) -> None:
+        """Where the output names its language, a list of languages is one run, and no sweep."""
+        targets = job.get("target", [])
+        if len(targets) > 1 and list not in map(type, targets):
+            job["target"] = [targets]
 
     def _check(self, job: Choices, scoring: Choices, swept: list[str]) -> None:
         for name in {"output", "stats"}.intersection(swept):
@@ -167,9 +176,17 @@ class Recipe:
     def _score_of(self, job: dict[str, Any], own: Choices) -> list[tuple[Command, dict[str, Any]]]:
         if (command := self.score_command) is None:
             return []
+        if isinstance(targets := job.get("target"), list):
+            return [x for one in targets for x in self._score_of(job | {"target": one}, own)]
         by_key = {self.command.settings[name].key: value for name, value in job.items()}
         shared = {
             key: by_key[key] for key in _INHERITED if key in by_key.keys() & spellings(command)
         }
         values = {name: one for name, (one,) in (_choices(command, shared) | own).items()}
-        return [(command, given(command, values) | {"predictions": job["output"]})]
+        values = given(command, values) | {"predictions": job.get("report") or job["output"]}
+        for name, value in values.items() if "target" in job else ():
+            items = value if isinstance(value, list) else [value]
+            if TARGET in str(value):
+                items = [str(one).replace(TARGET, job["target"]) for one in items]
+                values[name] = items if isinstance(value, list) else items[0]
+        return [(command, values)]

@@ -34,16 +34,17 @@ def _is_word(value: Any) -> bool:
 
 
 def choices(command: Command, key: str, value: Any) -> tuple[str, list[Any]]:
-    """The setting's name, and the values that the runs give it."""
+    """The setting's name, and the values that the runs give it.
+
+    For one that takes `several` values, a list is a sweep, and a list inside it is one run's.
+    """
     setting, negated = lookup(command, key)
     is_swept = isinstance(value, list) and (not setting.is_repeatable or list in map(type, value))
     if not (values := value if is_swept else [value]):
         raise UsageError(f"{key} is an empty list, so there would be no run.")
     for one in values:
-        items, shown = (
-            one if isinstance(one, list) and setting.is_repeatable else [one],
-            setting.shown(one),
-        )
+        is_list = isinstance(one, list) and (setting.is_repeatable or (setting.several and one))
+        items, shown = one if is_list else [one], setting.shown(one)
         if (is_switch := setting.kind is bool or negated) and not isinstance(one, bool):
             raise UsageError(f"{key} must be true or false; got {shown!r}.")
         if negated and not one and setting.kind is not bool:

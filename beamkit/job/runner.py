@@ -13,7 +13,7 @@ from beamkit.job.record import changed, run_record
 from beamkit.job.settings import Job
 from beamkit.job.solving import Event, Pending, solve_rows
 from beamkit.messages import warn
-from beamkit.models.info import load_info
+from beamkit.models.info import ModelInfo, load_info
 from beamkit.models.settings import resolve_settings
 from beamkit.tasks.solver import Solver
 
@@ -44,6 +44,16 @@ def engine_runner(
         yield Runner(record, lambda rows: solve_rows(engine, solver, rows))
 
 
+def checked_model(job: Job, announce: bool) -> ModelInfo:
+    """Raises for a model that does not suit the job, without loading its weights."""
+    info = load_info(job.model or job.task.default_model(), job.engine_options.revision)
+    with contextlib.closing(job.task.solver(info, job.params)) as trial:
+        resolve_settings(info, trial.params)
+        if announce:
+            _announce(trial, job)
+    return info
+
+
 @contextlib.contextmanager
 def start_runner(
     job: Job, columns: Mapping[str, str], rows: int | None, start: Starter, announce: bool = True
@@ -55,11 +65,7 @@ def start_runner(
             job = replace(job, engine_options=engine.options)
             yield stack.enter_context(engine_runner(engine, job, columns, announce))
             return
-        info = load_info(job.model or job.task.default_model(), job.engine_options.revision)
-        with contextlib.closing(job.task.solver(info, job.params)) as trial:
-            resolve_settings(info, trial.params)
-            if announce:
-                _announce(trial, job)
+        info = checked_model(job, announce)
         if job.ray:
             from beamkit.job.ray.pool import ray_runner
 

@@ -1,9 +1,10 @@
 """A job's settings. Imports nothing heavy, so the command line can use it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from beamkit.engines.options import EngineOptions
 from beamkit.errors import UsageError
@@ -15,6 +16,8 @@ from beamkit.tasks.base import Task
 
 if TYPE_CHECKING:
     from beamkit.job.progress import Summary
+
+TARGET = "{target}"
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,15 @@ class Job(Settings, panel="Input and output"):
     """In Python, `input` may be rows, and `model` a loaded engine."""
 
     task: Task
-    input: Annotated[Path | Any, Setting("A file, a saved dataset, hf:NAME, or -.", "INPUT")]
+    input: Annotated[Path | Any, Setting("A file, a folder, hf:NAME, or -.", "INPUT")]
     output: Annotated[
         Path | None,
         Setting("A file, whose suffix gives the format. Default: stdout.", "--output -o"),
     ] = None
     format: Annotated[str | None, Setting("The output's.", choices=tuple(FORMATS))] = None
-    column: Annotated[str | None, Setting("The text's column, such as translation.en.")] = None
+    column: Annotated[
+        str | None, Setting("The text's column, such as translation.en.", several=True)
+    ] = None
     result_prefix: Annotated[str, Setting("Put this before the result columns' names.")] = ""
     stats: Annotated[Path | None, Setting("Write counts, times and scores here, as JSON.")] = None
     quiet: Annotated[bool, Setting("Print only warnings, failures and scores.", "--quiet -q")] = (
@@ -66,6 +71,17 @@ class Job(Settings, panel="Input and output"):
     engine_options: EngineOptions = field(default_factory=EngineOptions)
     params: BeamParams = BeamParams()
     ray: RayOptions = RayOptions()
+    # All the values of each setting, its own or its task's, that was given several times.
+    repeated: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def build(cls, values: Mapping[str, Any], **others: Any) -> Self:
+        settings = cls.declared | others["task"].declared
+        given = {
+            n: one.each(values[n]) for n, one in settings.items() if one.several and n in values
+        }
+        repeated = {name: each for name, each in given.items() if len(each) > 1}
+        return super().build(values, repeated=repeated, **others)
 
     def run(self, **how: Any) -> "Summary":
         from beamkit.job.driver import run_job

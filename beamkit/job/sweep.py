@@ -46,8 +46,12 @@ def _measure(run: Run, start: Starter, show: Show) -> Point:
     else:
         scores = _scores(result) if isinstance(result, dict) else []
         point = Point(run.varied, None, time.perf_counter() - started, None, 0, 0, scores)
-    for step in score:
-        point = point._replace(scores=_scores(report := step.run()))
+    for number, step in enumerate(score):  # one for each language
+        found = _scores(report := step.run())
+        if len(score) > 1:
+            target = job.repeated["target"][number]
+            found = [one | {"name": f"{one['name']} {target}"} for one in found]
+        point = point._replace(scores=[*point.scores, *found] if number else found)
         if not run.varied:  # a sweep shows its scores together
             show(step, report)
     return point

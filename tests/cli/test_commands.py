@@ -22,8 +22,9 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def translate(marian_model):
     def run(arguments, **expected):
+        languages = EN_DE[:2] if "--to " in arguments else EN_DE  # a second --to would add one
         return beamkit(
-            "translate", *EN_DE, "--model", marian_model[0], *arguments.split(), **expected
+            "translate", *languages, "--model", marian_model[0], *arguments.split(), **expected
         )
 
     return run

@@ -39,8 +39,14 @@ def test_formats_that_hold_everything(tmp_path, suffix):
     source = open_source(write(tmp_path / f"a.{suffix}"))
     assert list(source.columns) == ["id", "text", "prediction", "nbest", "error", "flags"]
     assert as_rows(next(source.chunks())) == [
-        row | vars(outcome) | {"flags": list(outcome.flags)}
-        for row, outcome in zip(ROWS, OUTCOMES, strict=True)
+        row
+        | {
+            "prediction": one.prediction,
+            "nbest": one.nbest,
+            "error": one.error,
+            "flags": list(one.flags),
+        }
+        for row, one in zip(ROWS, OUTCOMES, strict=True)
     ]
     assert open_source(write(tmp_path / f"none.{suffix}", [], [])).total == 0
 

@@ -125,7 +125,7 @@ def test_a_change_is_noticed_and_nothing_is_mixed_in(runs, change, options, name
 def test_a_mistyped_run_costs_nothing_and_restart_discards(runs):
     runs(stop=100)
     runs("--beam-width", "3", stop=10)
-    runs("--to", "fr", status=1)
+    runs("--from", "fr", status=1)
     runs("--max-rows", "8")
     assert runs.resumed > 20
     runs(stop=100)

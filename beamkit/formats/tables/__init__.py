@@ -52,7 +52,12 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
+def suffix_of(path: Path) -> str:
+    """Under any `.gz`."""
+    return (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
+
+
 def format_of(path: Path) -> str:
-    """By the suffix, under any `.gz`. One that is not known, as in `news.en`, is text."""
-    suffix = (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
+    """By the suffix. One that is not known, as in `news.en`, is text."""
+    suffix = suffix_of(path)
     return next((name for name, format in FORMATS.items() if suffix in format.suffixes), "text")

@@ -137,11 +137,37 @@ def _rows_key(file: File, members: dict[str, Any]) -> str | None:
     if asked is not None or len(found) > 1 or is_also_a_row:
         raise DataError(
             f"{file.name} is one object, and it is not clear what its rows are. Name their list "
-            f"with --json-key: {listed(lists)}. If it is one row, pass --input-format jsonl."
+            f"with --json-key: {listed(lists)}. If it is one row, pass --input-format jsonl, "
+            "and if it is a catalogue to translate, --input-format strings."
         )
     if others := [key for key in (*texts, *keys) if key != found[0]]:
         warn(f"The rows of {file.name} are its list {found[0]!r}. Left out: {listed(others)}.")
     return found[0]
+
+
+def is_catalogue(file: File, unless_it_has_a_text: bool = False) -> bool:
+    """Whether it is one object of strings by their keys, and neither a row nor a list of rows.
+
+    What is not JSON counts as one: a catalogue may have comments, and its reader names any fault.
+    """
+    if file.is_stream or (stream := _Stream(file)).peek() not in ("{", "/"):
+        return False
+    try:
+        members = dict(stream.members())
+    except DataError:
+        return True
+    if stream.peek():
+        return False
+    lists = {key: value for key, value in members.items() if isinstance(value, Spool)}
+    others = {key: value for key, value in members.items() if holds_words(value)}
+    if any(key.casefold() in USUAL_TEXT_NAMES for key in others):
+        return len(others) > 1 and not unless_it_has_a_text
+    has_rows = any(
+        key.casefold() in _ROW_LISTS or any(isinstance(item, dict) for item in items)
+        for key, items in lists.items()
+    )
+    is_nested = any(isinstance(value, dict) for value in others.values())
+    return len(others) > 2 or is_nested or (bool(others) and not has_rows) if lists else True
 
 
 def _as_rows(name: str, values: Iterable[Any]) -> Iterator[Row]:

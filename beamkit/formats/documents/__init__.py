@@ -1,0 +1,68 @@
+"""The kinds of document. This module imports none of them, so the command line can use it.
+
+A kind's module has `read(document: Document) -> Callable[[], bytes]`. That adds the file's segments
+to the document, and gives the function that writes the file with their translations.
+"""
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from beamkit.formats.tables import suffix_of
+
+
+class Kind(NamedTuple):
+    """One that `has_lines` is read line by line when the output is a table."""
+
+    module_name: str
+    suffixes: tuple[str, ...]
+    has_lines: bool = False
+
+    @property
+    def module(self) -> ModuleType:
+        return importlib.import_module(f"{__name__}.{self.module_name}")
+
+
+KINDS = {
+    "po": Kind("po", (".po", ".pot")),
+    "xliff": Kind("xliff", (".xlf", ".xliff")),
+    "strings": Kind("json", (".json", ".arb")),
+    "yaml": Kind("yaml", (".yaml", ".yml")),
+    "android": Kind("android", (".xml",)),
+    "properties": Kind("properties", (".properties",)),
+    "apple": Kind("apple", (".strings",)),
+    "lines": Kind("lines", ()),
+}
+
+# Formats that are not translated, which reading as lines would damage.
+UNHANDLED = {
+    ".adoc": "an AsciiDoc file. Convert it to Markdown",
+    ".doc": "an old Word file. Save it as .docx",
+    ".epub": "an EPUB book. Unpack it, and translate its folder",
+    ".ftl": "a Fluent file. Convert it to XLIFF or PO",
+    ".idml": "an InDesign file. Convert it to XLIFF",
+    ".ipynb": "a Jupyter notebook. Convert it to Markdown",
+    ".mdx": "an MDX file. If it is plain Markdown, pass --input-format markdown",
+    ".odp": "an OpenDocument presentation. Convert it to XLIFF",
+    ".ods": "an OpenDocument spreadsheet. Save it as .xlsx",
+    ".odt": "an OpenDocument text. Save it as .docx",
+    ".pdf": "a PDF file. Save its text as .txt",
+    ".pptx": "a PowerPoint file. Convert it to XLIFF",
+    ".resw": "a .NET resource file. Convert it to XLIFF",
+    ".resx": "a .NET resource file. Convert it to XLIFF",
+    ".rst": "a reStructuredText file. Take its text out as PO, with Sphinx",
+    ".rtf": "an RTF file. Save it as .docx",
+    ".sbv": "an SBV subtitle file. Convert it to .srt",
+    ".sdlxliff": "a Trados file. Export it as plain XLIFF",
+    ".stringsdict": "an Apple plurals file. Export it from Xcode as XLIFF",
+    ".svg": "an SVG image. Convert it to XLIFF",
+    ".tex": "a LaTeX file. Take its text out as PO, with po4a",
+    ".tmx": "a translation memory, and not a document",
+    ".ttml": "a TTML subtitle file. Convert it to .srt",
+    ".xcstrings": "an Xcode string catalogue. Export it from Xcode as XLIFF",
+}
+
+
+def kind_of(path: Path) -> str | None:
+    return next((name for name, kind in KINDS.items() if suffix_of(path) in kind.suffixes), None)

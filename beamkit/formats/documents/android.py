@@ -1,0 +1,122 @@
+"""Android's string resources."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from beamkit.errors import DataError
+from beamkit.formats.documents import xliff
+from beamkit.formats.documents.document import Document, Segment
+from beamkit.formats.documents.editor import Editor
+from beamkit.formats.documents.inline import Piece, Tagged, collapsed
+from beamkit.formats.documents.message import as_format
+from beamkit.formats.documents.plurals import add_forms, categories
+from beamkit.formats.documents.properties import whole_characters
+from beamkit.formats.documents.xml import Element, escape, read_xml, with_attribute
+
+_TOKEN = re.compile(r'\\u([\dA-Fa-f]{4})|\\(.)|"|[^\\"]+', re.DOTALL)
+_REFERENCE = re.compile(r"\s*[@?][\w.+*:]*/[\w.]+\s*|\s*@(null|empty)\s*")
+_ESCAPES = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'", '"': r"\""}
+# Android drops spaces at the ends, joins the others, and takes a first @ or ? for a reference.
+_SPECIAL = re.compile(r"""[\x00-\x1f\\'"\ufffe\uffff]|(?<= ) |\A[@?]""")
+
+
+def _pieces(element: Element) -> Iterator[Piece]:
+    """As Android reads them: quotes keep spaces, and are not shown."""
+    pieces, is_quoted = list(element.pieces(lambda child: child.name == "g")), False
+    for at, piece in enumerate(pieces):
+        if piece.kind != "text":
+            yield piece
+            continue
+        raw, words = piece.text.lstrip(" \t\n") if at == 0 else piece.text, ""
+        for token in _TOKEN.finditer(raw.rstrip(" \t\n") if at == len(pieces) - 1 else raw):
+            if token[0] == '"':
+                is_quoted = not is_quoted
+            elif token[1] or token[2]:
+                letter = {"n": "\n", "t": "\t"}.get(token[2], token[2])
+                words += chr(int(token[1], 16)) if token[1] else letter
+            else:
+                words += token[0] if is_quoted else collapsed(token[0])
+        yield piece._replace(text=whole_characters(words))
+
+
+def _escaped(words: str) -> str:
+    def sign(found: re.Match[str]) -> str:
+        usual = f"\\{found[0]}" if found[0] in "@?" else f"\\u{ord(found[0]):04x}"
+        return _ESCAPES.get(found[0], usual)
+
+    return _SPECIAL.sub(sign, words)
+
+
+def _add(document: Document, editor: Editor, key: str, element: Element) -> Segment:
+    tagged, raw = Tagged(list(_pieces(element))), editor.text[element.inside : element.closing]
+    is_data = re.fullmatch(r"\s*<!\[CDATA\[((?!\]\]>).)*\]\]>\s*", raw, re.DOTALL)
+    inner = tagged.writer(editor, _escaped if is_data else lambda words: escape(_escaped(words)))
+
+    def write(translation: str) -> str:
+        if element.get("formatted") != "false":
+            translation = as_format(tagged.text, translation)
+        text = re.sub(r"\A | \Z", r"\\u0020", inner(translation))
+        return f"<![CDATA[{text.replace(']]>', ']]]]><![CDATA[>')}]]>" if is_data else text
+
+    return document.add(key, tagged.text, write)
+
+
+def _add_string(document: Document, editor: Editor, key: str, element: Element) -> None:
+    raw = editor.text[element.inside : element.closing]
+    if raw.strip() and not _REFERENCE.fullmatch(raw) and element.get("translatable") != "false":
+        editor.replace(
+            element.inside, element.closing, _add(document, editor, key, element).changed
+        )
+
+
+def _add_plurals(document: Document, editor: Editor, key: str, element: Element) -> None:
+    items = {item.get("quantity") or "": item for item in element.elements("item")}
+    forms, raws = (
+        categories(document.target),
+        {n: editor.text[x.inside : x.closing] for n, x in items.items()},
+    )
+    has_reference = any(map(_REFERENCE.fullmatch, raws.values()))
+    if "other" not in items or has_reference or forms == categories(document.source):
+        for name, item in items.items():
+            _add_string(document, editor, f"{key}[{name}]", item)
+        return
+    texts = add_forms(
+        forms, list(items), lambda name, form: _add(document, editor, f"{key}[{name}]", items[form])
+    )
+    other, space = items["other"], editor.space_before(items["other"].start)
+
+    def item_for(name: str) -> str:
+        opening = with_attribute(items.get(name, other).opening, "quantity", name)
+        content = texts[name]() or raws.get(name, raws["other"])
+        return f"{opening.replace('/>', '>')}{content}</{other.tag}>"
+
+    added = [name for name in forms if name not in items]
+    editor.replace(other.start, other.start, lambda: "".join(item_for(n) + space for n in added))
+    for name, item in items.items():
+        if name not in forms:
+            editor.replace(item.start - len(editor.space_before(item.start)), item.end, "")
+        elif item.children:
+            editor.replace(item.inside, item.closing, texts[name])
+
+
+def read(document: Document) -> Callable[[], bytes]:
+    editor, root, write = read_xml(document)
+    if root.name == "xliff":
+        return xliff.read(document)
+    if root.name != "resources":
+        raise DataError(
+            f"{document.file.name} is XML whose root is <{root.tag}>. Of XML, only XLIFF and "
+            "Android's <resources> are translated: convert it to XLIFF."
+        )
+    for element in root.elements() if root.get("translatable") != "false" else ():
+        if element.get("translatable") == "false":
+            continue
+        key = element.get("name") or ""
+        if element.name == "string" or (element.name, element.get("type")) == ("item", "string"):
+            _add_string(document, editor, key, element)
+        elif element.name == "plurals":
+            _add_plurals(document, editor, key, element)
+        elif element.name == "string-array":
+            for at, item in enumerate(element.elements("item")):
+                _add_string(document, editor, f"{key}[{at}]", item)
+    return write

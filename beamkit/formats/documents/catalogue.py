@@ -1,0 +1,155 @@
+"""A tree of strings, as JSON and YAML hold them: which are text, and which are plural forms."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from beamkit.formats.documents.document import Document, Later
+from beamkit.formats.documents.editor import Editor
+from beamkit.formats.documents.message import add_message, add_plain, if_changed
+from beamkit.formats.documents.plurals import CATEGORIES, add_forms, categories
+from beamkit.text.languages import Language
+
+_METADATA = re.compile(
+    r"@.*|\$(schema|id|ref|comment)|//.*|_+(comment|description|meta\w*)|_.+\.comment"
+)
+# An object with one of the first keys, and no keys but these, is one string and notes about it.
+_MESSAGE = ("message", "defaultMessage", "string")
+_NOTES = ("description", "placeholders", "meaning", "context", "comment", "developer_comment", "id")
+_NOT_TEXT = re.compile(
+    r"#[\dA-Fa-f]{3,8}|:\w+|\.{0,2}/[\w./-]+|[a-z\d-]+([._][a-z\d-]{2,})+|[\W\d_]*"
+)
+_FORM = re.compile(rf"(.+_|)({'|'.join(CATEGORIES)})")
+
+
+@dataclass(slots=True)
+class Node:
+    """A string has `text` and a way to `spell` another. A list or an object has `members`.
+
+    A member of an object has a `key`, which runs from `key_start` to `key_end`.
+    """
+
+    start: int
+    end: int
+    text: str | None = None
+    spell: Callable[[str], str] = str
+    members: list["Node"] = field(default_factory=list)
+    has_commas: bool = True
+    key: str | None = None
+    key_start: int = 0
+    key_end: int = 0
+
+
+def _path(parent: str, node: Node, at: int) -> str:
+    if node.key is None:
+        return f"{parent}[{at}]"
+    return f"{parent}.{node.key}" if parent else node.key
+
+
+class Catalogue:
+    def __init__(self, document: Document, editor: Editor):
+        self._document, self._editor = document, editor
+
+    def _replace(self, node: Node, later: Later) -> None:
+        self._editor.replace(node.start, node.end, if_changed(later, node.text or "", node.spell))
+
+    def _key(self, node: Node, old: str, new: str) -> str:
+        """The node's key as it is spelled, with a new ending."""
+        before, _, after = self._editor.text[node.key_start : node.key_end].rpartition(old)
+        return before + new + after
+
+    def _plural_groups(self, node: Node) -> dict[str, dict[str, Node]]:
+        """i18next's `file_one` and `file_other`; or Rails', an object with no keys but forms."""
+        groups = defaultdict[str, dict[str, Node]](dict)
+        for member in node.members:
+            if member.text is not None and (found := _FORM.fullmatch(member.key or "")):
+                groups[found[1]][found[2]] = member
+        if len(groups.get("", ())) < len(node.members):
+            groups.pop("", None)
+        source = categories(self._document.source)
+        return {
+            stem: forms
+            for stem, forms in groups.items()
+            if "other" in forms and (len(forms) > 1 or len(source) == 1)
+            if self._forms(self._document.target, stem) != self._forms(self._document.source, stem)
+        }
+
+    def _forms(self, language: Language, stem: str) -> dict[str, Sequence[int]]:
+        return dict(categories(language, stem.endswith("_ordinal_")))
+
+    def _add_plural(self, path: str, parent: Node, stem: str, given: dict[str, Node]) -> list[Node]:
+        """Gives the members that the target has no use for."""
+        editor, other = self._editor, given["other"]
+        forms = self._forms(self._document.target, stem)
+        if "zero" in given:  # both libraries take it in any language
+            forms.setdefault("zero", [])
+        texts = add_forms(
+            forms,
+            list(given),
+            lambda name, form: add_plain(
+                self._document, f"{path}.{stem}{name}".lstrip("."), given[form].text or ""
+            ),
+            inflect=not stem.endswith("_ordinal_"),
+        )
+        space = editor.space_before(other.key_start)
+        indent = editor.newline + space.rpartition("\n")[2] if "\n" in space else space
+        joint = "," * parent.has_commas + indent
+
+        def member(name: str) -> str:
+            value = other.spell(texts[name]() or other.text or "")
+            colon = editor.text[other.key_end : other.start]
+            return self._key(other, "other", name) + re.sub(r"&\S+\s+", "", colon) + value + joint
+
+        added = [name for name in forms if name not in given]
+        editor.replace(other.key_start, other.key_start, lambda: "".join(map(member, added)))
+        for name in given.keys() & forms.keys():
+            self._replace(given[name], texts[name])
+        return [node for name, node in given.items() if name not in forms]
+
+    def _remove(self, parent: Node, unused: set[int]) -> None:
+        members, is_first = parent.members, True
+        for at, member in enumerate(members):
+            if member.start not in unused:
+                is_first = False
+            elif is_first:
+                self._editor.replace(member.key_start, members[at + 1].key_start, "")
+            elif parent.has_commas:
+                self._editor.replace(members[at - 1].end, member.end, "")
+            else:
+                space = self._editor.space_before(member.key_start)
+                self._editor.replace(member.key_start - len(space), member.end, "")
+
+    def add(self, node: Node, path: str = "") -> None:
+        if node.text is not None and not _NOT_TEXT.fullmatch(node.text):
+            self._replace(node, add_message(self._document, path, node.text))
+        if not node.members:
+            return
+        keys = {member.key for member in node.members}
+        texts = [x for x in node.members if x.key in _MESSAGE and x.text is not None]
+        if path and texts and keys <= {texts[0].key, *_NOTES}:
+            return self.add(texts[0], path)
+        groups, unused = self._plural_groups(node), list[Node]()
+        stems = {one.start: stem for stem, forms in groups.items() for one in forms.values()}
+        for at, member in enumerate(node.members):
+            if (stem := stems.get(member.start)) is not None:
+                if stem in groups:
+                    unused += self._add_plural(path, node, stem, groups.pop(stem))
+            elif not _METADATA.fullmatch(member.key or ""):
+                self.add(member, _path(path, member, at))
+        self._remove(node, {member.start for member in unused})
+
+    def add_root(self, root: Node) -> None:
+        """Also renames the language, where ARB's `@@locale` or Rails' one top key has it."""
+        document = self._document
+        for member in root.members:
+            if member.key == "@@locale" and member.text is not None:
+                self._replace(member, lambda: document.target_tag.replace("-", "_"))
+        if len(root.members) == 1 and (top := root.members[0]).members:
+            language = Language.of_model(top.key or "")
+            if language and language.code == document.source.code != document.target.code:
+                tag = document.target_tag  # YAML would read Norwegian's as false
+                key = '"no"' if tag == "no" else self._key(top, top.key or "", tag)
+                self._editor.replace(top.key_start, top.key_end, key)
+                root = top
+        self.add(root)

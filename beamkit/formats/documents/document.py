@@ -1,0 +1,129 @@
+"""A document's segments, which become a job's rows, and their way back."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from beamkit.errors import DataError, RowError
+from beamkit.formats.file import File
+from beamkit.formats.results import Outcome, encoded
+from beamkit.text.languages import Language
+
+# What to write, once the translations are there. None where there is nothing to write.
+Later = Callable[[], str | None]
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+@dataclass(slots=True)
+class Segment:
+    """`write` escapes a translation for its place, and raises RowError if it cannot stand there.
+
+    One that has a `fallback` does not fail for that, and gets that flag instead.
+    """
+
+    key: str
+    text: str
+    write: Callable[[str], str] = str
+    fallback: str | None = None
+    translation: str | None = None
+
+    def written(self) -> str | None:
+        return None if self.translation is None else self.write(self.translation)
+
+    def changed(self) -> str | None:
+        """None too where the translation is the source, whose spelling can then stay."""
+        return None if self.translation == self.text else self.written()
+
+    def take(self, outcome: Outcome) -> Outcome:
+        """Keeps the best hypothesis that can be written, and gives the outcome that is left."""
+        if outcome.prediction is None:
+            return outcome
+        problems = []
+        for text in dict.fromkeys([outcome.prediction, *(one["text"] for one in outcome.nbest)]):
+            try:
+                if self.text.strip() and not text.strip():
+                    raise RowError("The translation is empty.")
+                if text != self.text:
+                    self.write(text)
+            except RowError as error:
+                problems.append(str(error))
+            else:
+                self.translation = text
+                return replace(outcome, prediction=text) if problems else outcome
+        if self.fallback:
+            return replace(outcome, flags=(*outcome.flags, self.fallback))
+        return replace(outcome, prediction=None, error=problems[0])
+
+
+@dataclass
+class Document:
+    """`earlier` is the file that the output will replace, which may hold people's translations."""
+
+    file: File
+    source: Language
+    target: Language
+    retranslate: bool = False
+    earlier: File | None = None
+    segments: list[Segment] = field(default_factory=list)
+
+    def add(self, key: str, text: str, write: Callable[[str], str] = str) -> Segment:
+        self.segments.append(Segment(key, text, write))
+        return self.segments[-1]
+
+    def malformed(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.file.name}, line {line}: {problem.rstrip('.')}.")
+
+    def head(self) -> bytes:
+        return next(self.file.blocks(), b"")
+
+    def text(self, declared: str | None = None) -> str:
+        """`declared` is the encoding that the file itself names."""
+        file = self.file
+        if declared and not file.options.encoding and not self.head().startswith(tuple(_MARKS)):
+            try:
+                "".encode(declared)
+            except (LookupError, ValueError):
+                raise DataError(
+                    f"{file.name} declares the encoding {declared!r}, which is not known. "
+                    "Name its true one with --encoding."
+                ) from None
+            file = replace(file, options=replace(file.options, encoding=declared), shared=False)
+        return "".join(file.text())
+
+    def encoder(self, encoding: str | None = None) -> Callable[[str], bytes]:
+        """To the Unicode that the file's byte-order mark names, else to UTF-8.
+
+        Markup may keep another `encoding`, since it has references for what that lacks.
+        """
+        head = self.head()
+        if marked := next((name for mark, name in _MARKS.items() if head.startswith(mark)), None):
+            return lambda text: f"\ufeff{text}".encode(marked, "backslashreplace")
+        return (lambda text: text.encode(encoding, "xmlcharrefreplace")) if encoding else encoded
+
+    def keeps_translations(self, declared: str | None, has_any: bool) -> bool:
+        """Whether a bilingual file's translations stay, given the language that it declares."""
+        language = Language.of_model((declared or "").partition("@")[0])
+        if self.retranslate or language is None or language.code == self.target.code:
+            return not self.retranslate
+        if has_any and language.code != self.source.code:
+            raise DataError(
+                f"{self.file.name} has translations into {language.name}, which would be mixed "
+                f"with {self.target.name}. Give its template, or pass --retranslate."
+            )
+        return False
+
+    def is_target(self, declared: str | None) -> bool:
+        language = Language.of_model((declared or "").partition("@")[0])
+        return language is not None and language.code == self.target.code
+
+    @property
+    def target_tag(self) -> str:
+        """Such as `pt-BR`."""
+        return str(self.target.tag.simplify_script())
