@@ -1,6 +1,6 @@
 """The interface of a constraint that keeps a state for each beam."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from beamkit.constraints.bits import Bits
 
@@ -17,3 +17,11 @@ class Automaton(Protocol):
 
     def accepts(self, state: Any) -> bool:
         """Whether the text may end here."""
+
+
+@runtime_checkable
+class Askable(Protocol):
+    """An automaton that answers for one token much sooner than for all."""
+
+    def admits(self, state: Any, token: int) -> bool:
+        """Whether `allowed` would have it."""

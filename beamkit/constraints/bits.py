@@ -13,6 +13,10 @@ def no_tokens(vocab_size: int) -> Bits:
     return np.zeros((vocab_size + 31) // 32 * 4, np.uint8)
 
 
+def holds(bits: Bits, token: int) -> bool:
+    return bool(bits[token >> 3] >> (token & 7) & 1)
+
+
 def token_set(vocab_size: int, tokens: Sequence[int] | NDArray[np.integer]) -> Bits:
     bits = no_tokens(vocab_size)
     ids = np.asarray(tokens, np.int64)

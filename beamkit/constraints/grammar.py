@@ -84,6 +84,15 @@ class Grammar:
             raise RowError(asked.get_error())
         return mask[: len(self._none)]
 
+    def admits(self, state: LLMatcher, token: int) -> bool:
+        if state.is_stopped() and not state.is_error():
+            return False
+        asked = state.deep_copy() if state is self._root else state
+        admitted = asked.validate_tokens([token])
+        if asked.is_error():
+            raise RowError(asked.get_error())
+        return bool(admitted)
+
     def accepts(self, state: LLMatcher) -> bool:
         return state.is_accepting()
 

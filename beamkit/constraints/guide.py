@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from beamkit.constraints.automaton import Automaton
-from beamkit.constraints.bits import Bits, no_tokens, token_set
+from beamkit.constraints.automaton import Askable, Automaton
+from beamkit.constraints.bits import Bits, holds, no_tokens, token_set
 from beamkit.constraints.choices import ChoiceTrie
 from beamkit.constraints.phrases import Progress, RequiredPhrases
 from beamkit.constraints.vocabulary import Vocabulary
@@ -42,6 +42,7 @@ class Guide:
         self._spec = spec
         self._size = vocab_size
         self._automata, self._phrases, self._stops = automata, phrases, stops
+        self.askable = {at: one for at, one in enumerate(automata) if isinstance(one, Askable)}
         self._eos = token_set(vocab_size, spec.eos_ids)
         self._not_eos = ~self._eos
         forced = () if spec.forced_eos_id is None else (spec.forced_eos_id,)
@@ -68,16 +69,22 @@ class Guide:
         pairs = zip(self._automata, state.automata, strict=True)
         return all(automaton.accepts(part) for automaton, part in pairs)
 
-    def verdict(self, state: GuideState, step: int) -> Verdict:
-        """For the token at index `step`. Whatever it allows to end a hypothesis is valid."""
+    def verdict(self, state: GuideState, step: int, lenient: bool = False) -> Verdict:
+        """For the token at index `step`. Whatever it allows to end a hypothesis is valid.
+
+        A `lenient` one leaves the other tokens for `admits` to check.
+        """
         spec, valid = self._spec, self._accepts(state)
         left = spec.max_tokens - step - 1  # tokens that may follow this one
         if spec.constraints.structured and not left:
             allowed = no_tokens(self._size)
         else:
             allowed = self._not_eos.copy()
-            for automaton, part in zip(self._automata, state.automata, strict=True):
-                allowed &= automaton.allowed(part)
+            for at, (automaton, part) in enumerate(
+                zip(self._automata, state.automata, strict=True)
+            ):
+                if not (lenient and at in self.askable):
+                    allowed &= automaton.allowed(part)
         progress = self._phrases.progress(state.phrases) if self._phrases else None
         if progress and progress.otherwise:
             self._hurry(allowed, progress, left)
@@ -92,6 +99,14 @@ class Guide:
             if step >= spec.min_tokens:
                 allowed |= good
         return Verdict(allowed, stopping, progress)
+
+    def ends(self, verdict: Verdict, step: int, token: int) -> bool:
+        if token in self._spec.eos_ids or step + 1 >= self._spec.max_tokens:
+            return True
+        return verdict.stopping is not None and holds(verdict.stopping, token)
+
+    def admits(self, state: GuideState, token: int) -> bool:
+        return all(one.admits(state.automata[at], token) for at, one in self.askable.items())
 
     def _hurry(self, allowed: Bits, progress: Progress, left: int) -> None:
         """Once the tokens left are no more than the phrases need, allow nothing but progress."""

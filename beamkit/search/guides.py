@@ -4,10 +4,12 @@ A state follows its beam's parent. The transition that says how is read only whe
 is due, by which time an asynchronous engine has already launched the next forward pass.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.constraints.bits import Bits, no_tokens
@@ -15,6 +17,7 @@ from beamkit.constraints.guide import Guide, GuideState, Verdict
 from beamkit.errors import RowError
 from beamkit.search.batch import Batch
 from beamkit.search.frontier import PhraseProgress
+from beamkit.search.sifting import sift
 from beamkit.search.transition import Fault, Transition
 
 Masks = dict[int, Bits]  # the tokens allowed, by row, in order
@@ -25,6 +28,17 @@ class Guidance(NamedTuple):
 
     stopping: Tensor | None = None
     phrases: PhraseProgress | None = None
+
+
+class Sifter(NamedTuple):
+    """For the `requests` [R] whose masks are lenient.
+
+    `sift` takes each row's best log-probabilities and their tokens [N, C], and sets those that may
+    not be chosen to -inf. It returns the whole masks of the rows that have to be ranked again.
+    """
+
+    requests: NDArray[np.bool_]
+    sift: Callable[[NDArray[np.float32], NDArray[np.int64]], Masks]
 
 
 @dataclass
@@ -57,15 +71,61 @@ class GuideRules:
         self._guided.pop(slot, None)
         self._consulted.discard(slot)
 
-    def consult(self, batch: Batch, vocab: int) -> tuple[Masks, Guidance, np.ndarray]:
-        """The last is each request's `Fault` [R]."""
-        if not self._guided:
-            return {}, Guidance(), np.zeros(len(batch.slots), np.int64)
-        verdicts, fault = self._verdicts(batch)
-        masks = {row: verdict.allowed for row, verdict in verdicts.items()}
-        return masks, Guidance(_stopping(batch, verdicts, vocab), _phrases(batch, verdicts)), fault
+    def consult(
+        self, batch: Batch, vocab: int, scores: NDArray[np.float32] | None = None
+    ) -> tuple[Masks, Sifter | None, Guidance, np.ndarray]:
+        """The last is each request's `Fault` [R], which sifting may add to.
 
-    def _verdicts(self, batch: Batch) -> tuple[dict[int, Verdict], np.ndarray]:
+        Masks can be lenient only given the live beams' `scores` [S, K], as a CPU has them at hand.
+        """
+        if not self._guided:
+            return {}, None, Guidance(), np.zeros(len(batch.slots), np.int64)
+        lenient, sifter = np.zeros(len(batch.slots), bool), None
+        verdicts, fault = self._verdicts(batch, None if scores is None else lenient)
+        masks = {row: verdict.allowed for row, verdict in verdicts.items()}
+
+        def sift_all(logprobs: NDArray[np.float32], tokens: NDArray[np.int64]) -> Masks:
+            assert scores is not None
+            whole: Masks = {}
+            for request in np.flatnonzero(lenient & (fault == 0)).tolist():
+                try:
+                    whole |= self._sift(batch, request, verdicts, scores, logprobs, tokens)
+                except RowError:
+                    fault[request] = Fault.GRAMMAR_LIMIT
+            return whole
+
+        if lenient.any():
+            sifter = Sifter(lenient, sift_all)
+        guidance = Guidance(_stopping(batch, verdicts, vocab), _phrases(batch, verdicts))
+        return masks, sifter, guidance, fault
+
+    def _sift(
+        self,
+        batch: Batch,
+        request: int,
+        verdicts: dict[int, Verdict],
+        scores: NDArray[np.float32],
+        logprobs: NDArray[np.float32],
+        tokens: NDArray[np.int64],
+    ) -> Masks:
+        slot, settings = int(batch.slots[request]), batch.settings[request]
+        guide, step = self._guided[slot].guide, int(settings["step"])
+        live = {beam: state for beam, state in enumerate(self._guided[slot].states) if state}
+        rows, states = batch.row_index[request, list(live)].tolist(), list(live.values())
+        kept, unsure = sift(
+            (own := logprobs[rows]) + scores[slot, list(live), None],
+            tokens[rows],
+            int(settings["width"]),
+            lambda beam, token: guide.ends(verdicts[rows[beam]], step, token),
+            lambda beam, token: guide.admits(states[beam], token),
+        )
+        logprobs[rows] = np.where(kept, own, -np.inf)
+        return {rows[beam]: guide.verdict(states[beam], step).allowed for beam in unsure}
+
+    def _verdicts(
+        self, batch: Batch, lenient: NDArray[np.bool_] | None
+    ) -> tuple[dict[int, Verdict], np.ndarray]:
+        """With `lenient` [R], those that can be are, and are marked there."""
         verdicts, fault = {}, np.zeros(len(batch.slots), np.int64)
         for request, slot in enumerate(batch.slots.tolist()):
             guided, settings = self._guided.get(slot), batch.settings[request]
@@ -76,11 +136,13 @@ class GuideRules:
                 continue
             self._consulted.add(slot)
             guided.catch_up()
+            if leniently := lenient is not None and bool(guided.guide.askable):
+                lenient[request] = True
             try:
                 for beam, state in enumerate(guided.states):
                     if state is not None:
                         row = int(batch.row_index[request, beam])
-                        verdicts[row] = guided.guide.verdict(state, step)
+                        verdicts[row] = guided.guide.verdict(state, step, leniently)
             except RowError:
                 fault[request] = Fault.GRAMMAR_LIMIT
         return verdicts, fault

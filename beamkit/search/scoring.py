@@ -12,9 +12,10 @@ from beamkit.constraints.bits import no_tokens
 from beamkit.kernels.top_tokens import MOST_TOKENS, top_tokens
 from beamkit.search import rules
 from beamkit.search.batch import NO_TOKEN, Batch
-from beamkit.search.guides import Masks
+from beamkit.search.guides import Masks, Sifter
 from beamkit.search.history import HistoryRules
 from beamkit.search.memory import candidates_of
+from beamkit.search.sifting import DEPTH
 from beamkit.search.strategies import Selection
 from beamkit.search.timing import Timer
 from beamkit.types import SearchSpec
@@ -40,13 +41,15 @@ class Scoring:
         self._penalties = torch.where(bits.bool(), 0.0, -torch.inf).to(device)
         self._spare = torch.empty(0)
 
-    def __call__(self, batch: Batch, logits: Tensor, masks: Masks, normalized: bool) -> TokenScores:
+    def __call__(
+        self, batch: Batch, logits: Tensor, masks: Masks, normalized: bool, sifter: Sifter | None
+    ) -> TokenScores:
         if normalized:
             return self._whole(batch, logits, logits.new_zeros(len(logits)), masks)
         settings = batch.settings
         if not (fused := settings["fused"]).any():
             return self._whole(batch, *_log_softmax(batch, logits), masks)
-        best = self._best(batch, logits, masks, settings["candidates"] * fused)
+        best = self._best(batch, logits, masks, settings["candidates"] * fused, sifter)
         if fused.all():
             return best
         # The two ways round differently, so a request keeps to its own whoever is beside it.
@@ -89,7 +92,12 @@ class Scoring:
         return self._spare[: logits.numel()].view(logits.shape).zero_()
 
     def _best(
-        self, batch: Batch, logits: Tensor, masks: Masks, counts: NDArray[np.int64]
+        self,
+        batch: Batch,
+        logits: Tensor,
+        masks: Masks,
+        counts: NDArray[np.int64],
+        sifter: Sifter | None,
     ) -> TokenScores:
         """Each row's best, as many as its request has in `counts` [R].
 
@@ -108,7 +116,17 @@ class Scoring:
         free = batch.free_token != NO_TOKEN
         heat = batch.upload(batch.settings["temperature"][batch.row_request])
         renormalize = batch.upload((batch.settings["renormalize"] | free)[batch.row_request])
-        top = top_tokens(logits, heat, edits, renormalize, allowed, int(counts.max()))
+        if sifter:
+            counts = np.where(sifter.requests, max(DEPTH, counts.max()), counts)
+        top = top_tokens(logits, heat, edits, renormalize, allowed, most := int(counts.max()))
+        with self._timer("constraints"):
+            if sifter and (whole := sifter.sift(top.logprob.numpy(), top.token.numpy())):
+                rows, allowed = list(whole), torch.from_numpy(np.stack(list(whole.values())))
+                edits = None if edits is None else edits[rows]
+                again = top_tokens(
+                    logits[rows], heat[rows], edits, renormalize[rows], allowed, most
+                )
+                top.logprob[rows], top.token[rows] = again.logprob, again.token
         if counts.min() < counts.max():
             beyond = np.arange(top.token.shape[1]) >= counts[batch.row_request, None]
             top.logprob.masked_fill_(batch.upload(beyond), -torch.inf)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamkit.constraints.guide import Guide
+from beamkit.kernels.gate import is_accelerator
 from beamkit.search.batch import Batch, SettingsTable
 from beamkit.search.choosing import Requests, by_strategy, choose, requests_of
 from beamkit.search.guides import Guidance, GuideRules
@@ -154,9 +155,12 @@ class BeamSearch:
         self, slots: NDArray[np.int64], present: NDArray[np.bool_], logits: Tensor, normalized: bool
     ) -> Tensor:
         batch = Batch(self._settings, slots, present, self._device)
+        # An accelerator is still busy with the model while the host makes whole masks.
+        sifts = not (normalized or is_accelerator(self._device)) and batch.settings["fused"].all()
         with self._timer("constraints"):
-            masks, guidance, fault = self._guides.consult(batch, logits.shape[1])
-        scored = self._scoring(batch, logits, masks, normalized)
+            scores = self._scores.numpy()[:, 0] if sifts else None
+            masks, sifter, guidance, fault = self._guides.consult(batch, logits.shape[1], scores)
+        scored = self._scoring(batch, logits, masks, normalized, sifter)
         chosen = self._choose(batch, scored, guidance, requests_of(batch, fault))
         # Rows 3 and 9: the live beams' totals, and the best final scores.
         self._scores[batch.upload(batch.slots), :, : chosen.shape[2]] = chosen[:, 3::6]

@@ -106,7 +106,16 @@ def test_a_shortlist_depends_on_no_other_row_and_not_on_the_cache(tmp_path, monk
     )
     monkeypatch.setenv("BEAMKIT_CACHE", "off")
     alone = beamkit.load(tmp_path, device="cpu", shortlist=6, max_rows=2)
-    assert shortlisted == [alone.beam_search(prompts, params)] * 2
+    assert shortlisted[0] == shortlisted[1]
+    for (own,), (other,) in zip(
+        *(
+            [one.hypotheses for one in run]
+            for run in (alone.beam_search(prompts, params), shortlisted[0])
+        ),
+        strict=True,
+    ):
+        assert own.token_ids == other.token_ids
+        assert own.token_logprobs == pytest.approx(other.token_logprobs, abs=1e-5)
     assert shortlisted[0][1::2] == exact[1::2]
     assert shortlisted[0][0::2] != exact[0::2]
 

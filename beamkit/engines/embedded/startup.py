@@ -1,9 +1,9 @@
 """Starting the embedded engine: its device and precision, and what the user should know of them."""
 
 import copy
-import dataclasses
 import functools
 import warnings
+from dataclasses import replace
 
 import torch
 
@@ -84,7 +84,7 @@ def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
     if note := why_no_kernels(device):
         _say_once(note)
     packing = Packing.of(device, dtype, options.dtype == "int8", options.screen)
-    packing = dataclasses.replace(packing, for_shortlist=bool(options.shortlist))
+    packing = replace(packing, for_shortlist=bool(options.shortlist))
     decoder, dtype = load_decoder(members[0], device, packing, options.lora), packing.dtype
     if others := [load_decoder(member, device, packing, None) for member in members[1:]]:
         decoder = Ensemble([decoder, *others], info.vocab_size)
@@ -102,6 +102,8 @@ def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
             decoder,
             options.shortlist,
             entry,
-            lambda other: EmbeddedEngine(info, other, device, dtype, options),
+            lambda other: EmbeddedEngine(
+                info, other, device, dtype, replace(options, max_rows=None)
+            ),
         )
     return engine
