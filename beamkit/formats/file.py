@@ -44,6 +44,7 @@ class File:
     options: ReadOptions = ReadOptions()
     shared: bool = False
     code_page: str | None = None
+    may_be_result: bool = False
     data: bytes | None = field(default=None, repr=False)
 
     @property
@@ -61,7 +62,7 @@ class File:
                     file = stack.enter_context(Path(self.path).open("rb"))
                 elif not hasattr(file := sys.stdin.buffer, "peek"):  # as under a test runner
                     file = io.BufferedReader(io.BytesIO(file.read()))
-                if file.peek(2).startswith(b"\x1f\x8b"):
+                if self.data is None and file.peek(2).startswith(b"\x1f\x8b"):
                     file = stack.enter_context(gzip.GzipFile(fileobj=file))
                 yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -140,7 +140,9 @@ class Files:
             if file.is_stream and not (may_stream and file.format == "text"):
                 file = _copied(file, stack)
             if not file.is_stream:
-                file = replace(file, format=_true_format(file, may_be_result))
+                file = replace(
+                    file, format=_true_format(file, may_be_result), may_be_result=may_be_result
+                )
             if FORMATS[file.format].is_binary and is_gzipped(Path(file.path)):
                 file = _copied(file, stack)
             self._opened(name, file.format, options)

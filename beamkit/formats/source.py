@@ -2,9 +2,10 @@
 
 import contextlib
 import itertools
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -38,6 +39,17 @@ def chunked(rows: Iterable[Row]) -> Iterator[Chunk]:
         yield chunk
 
 
+@dataclass
+class Sheet:
+    """Where in a workbook a table was: its header's row, and each of its own."""
+
+    workbook: bytes
+    has_macros: bool
+    title: str = ""
+    header: int | None = None
+    rows: MutableSequence[int] = field(default_factory=lambda: array("i"))
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
@@ -49,6 +61,7 @@ class Source:
     schema: pa.Schema | None = None  # where the format declares one
     # It is one JSON object, which might be a catalogue of strings as well as a row.
     is_lone_object: bool = False
+    sheet: Sheet | None = None
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
@@ -124,12 +137,12 @@ def from_records(name: str, records: Iterable[Row], keep: Callable[..., Any] = l
 
 def _schema_fields(fields: Iterable[pa.Field], prefix: str = "") -> dict[str, bool]:
     found: dict[str, bool] = {}
-    for field in fields:
-        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    for one in fields:
+        kind = one.type.value_type if pa.types.is_dictionary(one.type) else one.type
         if pa.types.is_struct(kind):
-            found |= _schema_fields(kind, f"{prefix}{field.name}.")
+            found |= _schema_fields(kind, f"{prefix}{one.name}.")
         else:
-            found[prefix + field.name] = kind in (pa.string(), pa.large_string(), pa.string_view())
+            found[prefix + one.name] = kind in (pa.string(), pa.large_string(), pa.string_view())
     return found
 
 

@@ -18,6 +18,7 @@ from beamkit.formats.source import Chunk, Source, as_rows
 from beamkit.formats.tables import FORMATS
 from beamkit.job.settings import Job
 from beamkit.job.targets import for_each_target, own_outputs
+from beamkit.messages import warn
 from beamkit.scoring.references import read_references
 from beamkit.scoring.texts import RunningScores
 from beamkit.tasks.translate import Translate
@@ -130,6 +131,13 @@ def _for_one(job: Job, data: Source | Found, files: Files, in_memory: bool) -> I
             table = report or Path(os.devnull)
         source = whole.source
     format = output_format(table, job.format)
+    has_macros = table is not None and table.suffix.lower() == ".xlsm"
+    if format == "xlsx" and source.sheet and source.sheet.has_macros != has_macros:
+        warn(  # Excel opens neither kind under the other's name
+            f"Only the table of {source.name} is written. To keep the whole workbook, give the "
+            "output the same suffix."
+        )
+        source = replace(source, sheet=None)
     if isinstance(task, Translate) and task.has_references:
         options = replace(files.common, limit=job.read.limit)
         references = read_references(

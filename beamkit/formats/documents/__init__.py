@@ -32,7 +32,13 @@ KINDS = {
     "android": Kind("android", (".xml",)),
     "properties": Kind("properties", (".properties",)),
     "apple": Kind("apple", (".strings",)),
+    "markdown": Kind("markdown", (".md", ".markdown"), has_lines=True),
+    "html": Kind("html", (".html", ".htm", ".xhtml"), has_lines=True),
+    "srt": Kind("subrip", (".srt",)),
+    "vtt": Kind("subrip", (".vtt",)),
+    "ass": Kind("ass", (".ass", ".ssa")),
     "lines": Kind("lines", ()),
+    "docx": Kind("docx", (".docx",)),
 }
 
 # Formats that are not translated, which reading as lines would damage.

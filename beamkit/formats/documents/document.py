@@ -34,12 +34,16 @@ class Segment:
     fallback: str | None = None
     translation: str | None = None
 
+    @property
+    def is_changed(self) -> bool:
+        return self.translation not in (None, self.text)
+
     def written(self) -> str | None:
         return None if self.translation is None else self.write(self.translation)
 
     def changed(self) -> str | None:
         """None too where the translation is the source, whose spelling can then stay."""
-        return None if self.translation == self.text else self.written()
+        return self.written() if self.is_changed else None
 
     def take(self, outcome: Outcome) -> Outcome:
         """Keeps the best hypothesis that can be written, and gives the outcome that is left."""

@@ -29,6 +29,11 @@ class Editor:
     def line(self, at: int) -> int:
         return bisect.bisect_right(self.line_starts, at)
 
+    def line_span(self, index: int) -> tuple[int, int]:
+        """With its end. Here lines count from 0."""
+        starts = self.line_starts
+        return starts[index], starts[index + 1] if index + 1 < len(starts) else len(self.text)
+
     def space_before(self, at: int) -> str:
         start = at
         while start and self.text[start - 1] in " \t\r\n":

@@ -42,6 +42,17 @@ def partners(pieces: Sequence[Piece]) -> dict[int, int]:
     return found
 
 
+def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """With one piece for neighbours that are all `whole`, such as code and its tags."""
+    for is_whole, group in itertools.groupby(pieces, lambda piece: piece.kind == "whole"):
+        own = list(group)
+        yield from [own[0]._replace(end=own[-1].end)] if is_whole else own
+
+
+def has_letters(pieces: Iterable[Piece]) -> bool:
+    return any(one.kind == "text" and any(map(str.isalpha, one.text)) for one in pieces)
+
+
 def trimmed(pieces: Sequence[Piece]) -> list[Piece]:
     """Without what stands around the words. A tag stays if its partner is among them."""
     partner = partners(pieces)
@@ -50,7 +61,7 @@ def trimmed(pieces: Sequence[Piece]) -> list[Piece]:
         for at, one in enumerate(pieces)
         if one.kind == "whole" or (one.kind == "text" and one.text.strip(_SPACE))
     ]
-    if not any(one.kind == "text" and any(map(str.isalpha, one.text)) for one in pieces):
+    if not has_letters(pieces):
         return []
     inner = [partner.get(at, at) for at in range(shown[0], shown[-1] + 1)]
     return list(pieces[min(shown[0], *inner) : max(shown[-1], *inner) + 1])

@@ -7,7 +7,7 @@ from beamkit.errors import DataError
 from beamkit.formats.columns import Row
 from beamkit.formats.file import File
 from beamkit.formats.results import result_prefixes
-from beamkit.formats.source import Source, from_texts
+from beamkit.formats.source import Sheet, Source, from_texts
 from beamkit.formats.spool import Spool
 from beamkit.formats.tables.header import Line, find_header
 
@@ -33,9 +33,15 @@ def _header(file: File, unit: str, lines: Iterator[Line]) -> tuple[Line | None, 
     return header, lines
 
 
-def read_grid(file: File, lines: Iterable[Line], unit: str = "line") -> Source:
-    """Every value stays the text that it was. Empty rows and columns are left out."""
+def read_grid(file: File, lines: Iterable[Line], sheet: Sheet | None = None) -> Source:
+    """Every value stays the text that it was. Empty rows and columns are left out.
+
+    A `sheet` is told where its table is.
+    """
+    unit = "row" if sheet else "line"
     header, below = _header(file, unit, iter(lines))
+    if sheet and header:
+        sheet.header = header.number
     titles = [cell.strip() for cell in header.cells] if header else []
     used = {at for at, title in enumerate(titles) if title}
     # In one column, "" is an empty text. In a result, empty cells are an empty line's row.
@@ -51,6 +57,8 @@ def read_grid(file: File, lines: Iterable[Line], unit: str = "line") -> Source:
                 )
             used.update(at for at, cell in enumerate(line.cells) if cell.strip())
             if line.extent or line.cells == empty_row:
+                if sheet:
+                    sheet.rows.append(line.number)
                 yield line.cells
 
     kept = Spool(itertools.islice(body(), file.options.limit))

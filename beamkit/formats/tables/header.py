@@ -109,8 +109,11 @@ def find_header(name: str, unit: str, lines: Sequence[Line]) -> tuple[Line, bool
 
     Unless that is certain, the user is told what was assumed.
     """
-    if result_prefixes(lines[0].cells):
-        return lines[0], True
+    # A workbook's result keeps what was above its table.
+    for line in lines[: _MOST_TITLE_ROWS + 1]:
+        prefixes = result_prefixes(line.cells)
+        if prefixes and (line is lines[0] or f"{prefixes[0]}flags" in line.cells):
+            return line, True
     at = _below_titles(lines)
     first, below = lines[at], lines[at + 1 :]
     like, unlike = _evidence(first, below)

@@ -1,0 +1,110 @@
+"""Where the markup is in a paragraph of Markdown. markdown-it knows, but its tokens do not say."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from markdown_it import MarkdownIt, rules_inline
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from beamkit.formats.documents.inline import Piece
+from beamkit.formats.documents.tags import TEMPLATE
+
+Rule = Callable[[StateInline, bool], bool]
+
+# What sites add to Markdown. The first group is a line, or the start of one, that is no sentence.
+_EXTENSION = re.compile(
+    r"(^(?::::|!!!|\?\?\?)[^\n]*\n?|\n(?=:::)|^\[![A-Z]+\]\s*|^\[\^[^\]\s]+\]:\s*|\A\[[ xX]\]\s+)"
+    r"|\[\^[^\]\s]+\]|\[\[[^\]\n]+\]\]|\{:?\s*[#.][^{}\n]*\}|(?<!\w):[a-z\d_+-]{2,}:(?!\w)"
+    rf"|\$\$.+?\$\$|\$[^\s$](?:[^$\n]*[^\s$])?\$(?!\d)|{TEMPLATE}"
+    r"|(?:(?<=http)|(?<=https))://(?:[^\s<>()\[\]]|\([^\s()]*\))+(?<![.,;:!?*_~'\"])",
+    re.DOTALL | re.MULTILINE,
+)
+_RULES: dict[str, Rule] = {
+    "newline": rules_inline.newline,
+    "escape": rules_inline.escape,
+    "backticks": rules_inline.backtick,
+    "strikethrough": rules_inline.strikethrough.tokenize,
+    "emphasis": rules_inline.emphasis.tokenize,
+    "link": rules_inline.link,
+    "image": rules_inline.image,
+    "autolink": rules_inline.autolink,
+    "html_inline": rules_inline.html_inline,
+    "entity": rules_inline.entity,
+}
+
+
+def _extension(state: StateInline, silent: bool) -> bool:
+    if not (found := _EXTENSION.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        scheme = re.search(r"https?\Z", state.pending) if found[0].startswith("://") else None
+        start = state.pos - len(scheme[0] if scheme else "")
+        state.push("hardbreak" if found[1] else "extension", "", 0).meta["at"] = start, found.end()
+    state.pos = found.end()
+    return True
+
+
+def _placing(name: str, rule: Rule) -> Rule:
+    """The rule, which also notes in each token where that stands."""
+
+    def placed(state: StateInline, silent: bool) -> bool:
+        start, first = state.pos, len(state.tokens) + bool(state.pending)
+        if not (matched := rule(state, silent)) or silent:
+            return matched
+        new = state.tokens[first:]
+        if name in ("emphasis", "strikethrough"):  # a token for each sign, until they are paired
+            for token in new:
+                token.meta["at"] = start, (start := start + len(token.content))
+        elif name == "link":
+            end, state.pos = state.pos, start
+            closing = state.md.helpers.parseLinkLabel(state, start, True)
+            new[0].meta["at"], new[-1].meta["at"] = (start, start + 1), (closing, end)
+            state.pos = end
+        elif name == "autolink":
+            state.tokens[first:] = [Token("autolink", "", 0, meta={"at": (start, state.pos)})]
+        elif new or (name == "newline" and (new := state.tokens[-1:])):
+            new[-1].meta["at"] = start, state.pos
+        return True
+
+    return placed
+
+
+def parser() -> MarkdownIt:
+    """CommonMark with GitHub's tables. Its `parse` leaves a paragraph's own markup alone."""
+    md = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
+    md.disable(["inline", "text_join", "fragments_join"])
+    for name, rule in _RULES.items():
+        md.inline.ruler.at(name, _placing(name, rule))
+    md.inline.ruler.after("text", "extension", _extension)
+    return md
+
+
+def _markup(token: Token, text: str) -> Piece | None:
+    (start, end), (name, _, side) = token.meta["at"], token.type.rpartition("_")
+    if token.type == "text":
+        return None
+    if side in ("open", "close"):
+        is_double = name == "strong"  # whose other sign has been emptied
+        if side == "open":
+            return Piece("open", start - is_double, end, token.tag)
+        return Piece("close", start, end + is_double, token.tag)
+    if token.type in ("softbreak", "text_special"):
+        return Piece("text", start, end, token.content or " ")
+    if token.type == "hardbreak":
+        return Piece("break", start, end)
+    return Piece("whole", start, end, token.type)
+
+
+def pieces_of(md: MarkdownIt, text: str, references: dict[str, Any]) -> Iterator[Piece]:
+    """A tag is `whole`, and named `html_inline`; an image is too, and named `image`."""
+    tokens, at = md.inline.parse(text, md, references, []), 0
+    for token in tokens:
+        if "at" in token.meta and (piece := _markup(token, text)):
+            if piece.start > at:
+                yield Piece("text", at, piece.start, text[at : piece.start])
+            yield piece
+            at = piece.end
+    if at < len(text):
+        yield Piece("text", at, len(text), text[at:])

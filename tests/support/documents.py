@@ -1,0 +1,111 @@
+"""Translating documents with a function in place of a model."""
+
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import docx
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.opc.packuri import PackURI
+from docx.opc.part import Part
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+
+from beamkit.formats.documents import kind_of
+from beamkit.formats.documents.finding import Found
+from beamkit.formats.documents.project import Project
+from beamkit.formats.files import Files
+from beamkit.formats.results import Outcome
+from beamkit.text.languages import Language
+
+SAMPLES = Path(__file__).parents[1] / "fixtures" / "documents"
+NAMES = [*sorted(path.name for path in SAMPLES.iterdir()), "letter.docx"]
+
+_KEPT = re.compile(r"(</?\w+/?>|%(?:\(\w+\)|\d\$)?[sd@]|%?\{+\w+\}+)")
+
+
+class Done(NamedTuple):
+    data: bytes
+    texts: list[str]
+    outcomes: list[Outcome]
+
+    @property
+    def text(self):
+        return self.data.decode()
+
+    @property
+    def errors(self):
+        return [one.error for one in self.outcomes if one.error]
+
+
+def shout(text):
+    """A translation that shows which words were reached."""
+    return "".join(x if at % 2 else x.upper() for at, x in enumerate(_KEPT.split(text)))
+
+
+def translated(name, content=None, by=shout, to="de", source="en", **options):
+    """In the working folder. Without `content` it is the sample. `by` gives None to fail."""
+    path, output = Path(name), Path("out", name)
+    content = sample(name) if content is None else content
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    output.unlink(missing_ok=True)
+    if earlier := options.pop("earlier", None):
+        output.write_bytes(earlier.encode())
+    found = Found([Files().document(path, kind_of(path), None)], None, False)
+    project = Project(found, output, (Language.parse(source), Language.parse(to)), **options)
+    texts = [row["text"] for row in project.source.rows()]
+    given = [Outcome(x, error="Failed." if x is None else None) for x in map(by, texts)]
+    with project.writing(lambda: None):
+        ((_, outcomes),) = project.taking([([], given)])
+    return Done(output.read_bytes(), texts, outcomes)
+
+
+def word_file(build):
+    """`build` is given an empty python-docx document."""
+    build(document := docx.Document())
+    document.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def word_xml(paragraph, xml):
+    for element in parse_xml(f"<w:p {nsdecls('w', 'r')}>{xml}</w:p>"):
+        paragraph._p.append(element)
+
+
+def _letter(document):
+    document.add_heading("Good morning")
+    paragraph = document.add_paragraph("Please pa")
+    paragraph.add_run("y ")
+    paragraph.add_run("the whole sum").bold = True
+    paragraph.add_run(" at ")
+    link = document.part.relate_to("https://example.com/", RELATIONSHIP_TYPE.HYPERLINK, True)
+    word_xml(
+        paragraph,
+        f'<w:hyperlink r:id="{link}"><w:r><w:t>our shop</w:t></w:r></w:hyperlink>'
+        '<w:r><w:t>.</w:t></w:r><w:r><w:footnoteReference w:id="1"/></w:r>',
+    )
+    left, right = document.add_table(1, 2).rows[0].cells
+    left.text, right.text = "Green tea", "12"
+    document.sections[0].header.paragraphs[0].text = "The shop\tA letter"
+    word_xml(
+        document.sections[0].footer.paragraphs[0],
+        '<w:r><w:t xml:space="preserve">Page </w:t></w:r>'
+        '<w:r><w:fldChar w:fldCharType="begin"/></w:r><w:r><w:instrText>page</w:instrText></w:r>'
+        '<w:r><w:fldChar w:fldCharType="separate"/></w:r><w:r><w:t>iv</w:t></w:r>'
+        '<w:r><w:fldChar w:fldCharType="end"/></w:r>',
+    )
+    notes = (
+        f'<w:footnotes {nsdecls("w")}><w:footnote w:id="1"><w:p><w:r><w:footnoteRef/></w:r>'
+        '<w:r><w:t xml:space="preserve"> With tax.</w:t></w:r></w:p></w:footnote></w:footnotes>'
+    )
+    kind = "application/vnd.openxmlformats-officedocument.wordprocessingml.footnotes+xml"
+    part = Part(PackURI("/word/footnotes.xml"), kind, notes.encode(), document.part.package)
+    document.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
+
+
+_LETTER = word_file(_letter)
+
+
+def sample(name):
+    return _LETTER if name == "letter.docx" else (SAMPLES / name).read_bytes()
