@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from beamkit.cli import bench, serving
+from beamkit.cli import bench, cache, serving
 from beamkit.cli.options import with_options
 from beamkit.cli.printing import FAILED_ROWS, print_result
 from beamkit.cli.run import run
@@ -73,11 +73,16 @@ def _common(
     pass
 
 
-_score = typer.Typer(help="Score predictions against references.", no_args_is_help=True)
-app.add_typer(_score, name="score")
+_groups = {
+    "score": typer.Typer(help="Score predictions against references.", no_args_is_help=True),
+    "cache": typer.Typer(help="List or clear the prepared models.", no_args_is_help=True),
+}
+for _name, _group in _groups.items():
+    app.add_typer(_group, name=_name)
 _functions = {name: _function(command) for name, command in COMMANDS.items()}
-for _name, _call in {**_functions, "run": run, **serving.COMMANDS, **bench.COMMANDS}.items():
-    _parent = _score if _name.startswith("score ") else app
+_functions |= {"run": run, **serving.COMMANDS, **bench.COMMANDS, **cache.COMMANDS}
+for _name, _call in _functions.items():
+    _parent = _groups.get(_name.split()[0], app)
     # A command whose last argument is `extra` is handed the options that it does not know.
     _open = "extra" in inspect.signature(_call).parameters
     _parent.command(_name.split()[-1], context_settings={"ignore_unknown_options": _open})(

@@ -1,14 +1,12 @@
 """A token trie over a catalogue of allowed outputs."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from beamkit.constraints.bits import Bits, token_set
+from beamkit.constraints.catalogue import END, tokenize_catalogue
 from beamkit.constraints.vocabulary import Vocabulary
-
-_ENCODE_BATCH = 10_000
 
 
 class ChoiceTrie:
@@ -19,13 +17,10 @@ class ChoiceTrie:
 
     def __init__(self, choices: Sequence[str], vocabulary: Vocabulary):
         self._size = vocabulary.size
-        flat, counts = [], []
-        for first in range(0, len(choices), _ENCODE_BATCH):
-            encoded = vocabulary.encode(choices[first : first + _ENCODE_BATCH], "choice")
-            flat.append(np.fromiter(itertools.chain.from_iterable(encoded), np.int64))
-            counts.append(np.fromiter(map(len, encoded), np.int64))
-        tokens, lengths = np.concatenate(flat), np.concatenate(counts)
-        starts = np.cumsum(lengths) - lengths
+        tokens = tokenize_catalogue(choices, vocabulary)
+        ends = np.flatnonzero(tokens == END)
+        lengths = np.diff(ends, prepend=-1) - 1
+        starts = ends - lengths
 
         # Level by level: nodes are numbered in the order of their edges, which keeps all sorted.
         node = np.zeros(len(lengths), np.int64)

@@ -79,9 +79,12 @@ class Vocabulary:
     def tokenize(self, text: str) -> list[int]:
         return list(self._encode(text))
 
+    def tokenize_all(self, texts: Sequence[str]) -> list[list[int]]:
+        return list(self._encode(list(texts)))
+
     def encode(self, texts: Sequence[str], what: str) -> list[list[int]]:
         """Tokenize output texts, refusing any that the model could not write exactly."""
-        encoded: list[list[int]] = self._encode(list(texts))
+        encoded = self.tokenize_all(texts)
         for text, tokens in zip(texts, encoded, strict=True):
             if max(tokens, default=0) >= self.size or self.text(tokens) != text:
                 written = self._tokenizer.decode(tokens)

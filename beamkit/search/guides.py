@@ -80,7 +80,7 @@ class GuideRules:
         """
         if not self._guided:
             return {}, None, Guidance(), np.zeros(len(batch.slots), np.int64)
-        lenient, sifter = np.zeros(len(batch.slots), bool), None
+        lenient = np.zeros(len(batch.slots), bool)
         verdicts, fault = self._verdicts(batch, None if scores is None else lenient)
         masks = {row: verdict.allowed for row, verdict in verdicts.items()}
 
@@ -94,8 +94,7 @@ class GuideRules:
                     fault[request] = Fault.GRAMMAR_LIMIT
             return whole
 
-        if lenient.any():
-            sifter = Sifter(lenient, sift_all)
+        sifter = Sifter(lenient, sift_all) if lenient.any() else None
         guidance = Guidance(_stopping(batch, verdicts, vocab), _phrases(batch, verdicts))
         return masks, sifter, guidance, fault
 

@@ -1,5 +1,6 @@
 """Whatever is returned satisfies its constraints, and is scored as the model scores it."""
 
+import dataclasses
 import itertools
 import random
 import re
@@ -9,10 +10,11 @@ from transformers import AutoTokenizer
 
 import beamkit
 from beamkit import BeamParams, Constraints
+from beamkit.constraints.grammar import Grammar
 from beamkit.errors import UsageError
 from tests.support.checkers import CHOICES, assert_satisfied, constrained_cases
 from tests.support.models import tiny_model
-from tests.support.parity import direct_logprobs
+from tests.support.parity import assert_same_results, direct_logprobs
 from tests.support.tokenizers import byte_level
 
 
@@ -42,6 +44,23 @@ def test_every_hypothesis_satisfies_its_constraints(kind, seed, request):
             if kind == "chat_model":  # so each beam's KV has followed its parent, too
                 direct = direct_logprobs(model, engine.info.encode(prompt), one.token_ids)
                 assert one.token_logprobs == pytest.approx(direct, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["chat_model", "marian_model"])
+def test_asking_a_grammar_about_the_best_tokens_gives_what_its_whole_masks_give(
+    kind, request, monkeypatch
+):
+    folder, _ = request.getfixturevalue(kind)
+    prompts, params = zip(*constrained_cases(7, 60, most=40), strict=True)
+    params = [dataclasses.replace(one, strategy=None) for one in params]
+    admits, answers = Grammar.admits, []
+    monkeypatch.setattr(Grammar, "admits", lambda *a: answers.append(admits(*a)) or answers[-1])
+    sifted = beamkit.load(folder, max_rows=24).beam_search(prompts, params)
+    assert min(answers.count(True), answers.count(False)) > 100
+    monkeypatch.setattr("beamkit.search.step.is_accelerator", lambda _: True)
+    answers.clear()
+    assert_same_results(sifted, beamkit.load(folder, max_rows=24).beam_search(prompts, params))
+    assert not answers
 
 
 @pytest.mark.parametrize("length_penalty", [0.0, 1.0])

@@ -1,4 +1,4 @@
-"""int8 and screening: near float32, and never dependent on a row's neighbours."""
+"""int8, bfloat16, screening and shortlists: near float32, and never dependent on a row's neighbours."""
 
 import pytest
 import torch
@@ -137,13 +137,14 @@ def test_a_search_that_needs_every_logit_gets_them(chat_model, settings, reason)
     assert found == beamkit.load(chat_model[0], device="cpu").beam_search("Hi", params)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16"])
 @pytest.mark.parametrize("family", ["t5", "flan-t5", "marian", "qwen3", "gpt2", "gptj"])
-def test_int8_stays_near_float32(family, tmp_path):
+def test_a_narrow_type_stays_near_float32(family, dtype, tmp_path):
     tiny_model(family, tmp_path)
     params = BeamParams(beam_width=2, max_tokens=6, prefix=[5, 6, 7, 8, 9], forced_eos_token_id=2)
     exact, rough = (
         beamkit.load(tmp_path, device="cpu", dtype=name).beam_search([[4, 5, 6]], params)[0]
-        for name in ("float32", "int8")
+        for name in ("float32", dtype)
     )
     expected = exact.hypotheses[0].token_logprobs
     assert rough.hypotheses[0].token_logprobs == pytest.approx(expected, abs=0.3)
