@@ -1,13 +1,16 @@
 """Standing markers such as [1] in for spans, and putting the spans back."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from beamkit.text.sentences import has_words
 from beamkit.text.spans import Span
 
 # In order of preference: models copy what looks like a footnote, and leave the words around it be.
 STYLES = ("[{}]", "({})", "X{}X")
+_PAIR = ("open", "close")
 
 
 class _Held(NamedTuple):
@@ -55,6 +58,15 @@ class Masked:
             right = held.kinds[-1] == "open" and piece[:1].isalnum()
             self.text += " " * left + marker + " " * right + piece
 
+    def _empties_a_tag(self, output: str, matches: Sequence[re.Match[str]]) -> bool:
+        for left, right in itertools.pairwise(matches):
+            at = int(left[2]) - 1
+            if int(right[2]) - 1 == at + 1 and has_words(self.pieces[at + 1]):
+                is_pair = (self._held[at].kinds[-1], self._held[at + 1].kinds[0]) == _PAIR
+                if is_pair and not has_words(output[left.end() : right.start()]):
+                    return True
+        return False
+
     def _is_intact(self, order: list[int]) -> bool:
         if sorted(order) != list(range(len(self._held))):
             return False
@@ -70,6 +82,8 @@ class Masked:
             return output
         matches = list(self._marker.finditer(output))
         if not self._is_intact([int(match[2]) - 1 for match in matches]):
+            return None
+        if self._empties_a_tag(output, matches):
             return None
         text, at, hugging = "", 0, False
         for match in matches:

@@ -114,7 +114,9 @@ class Segments:
         elif not self._spans and any(char.isalnum() for char in self._text):
             self.parts = [(0, len(self._text))]
 
-    def sentences(self) -> Sentences:
+    def sentences(self, original: str | None = None) -> Sentences:
+        """Of the text, or of an `original` that has the same length."""
+        text = self._text if original is None else original
         edges = [0, *itertools.chain.from_iterable(self.parts), len(self._text)]
-        pieces = [self._text[start:end] for start, end in itertools.pairwise(edges)]
+        pieces = [text[start:end] for start, end in itertools.pairwise(edges)]
         return Sentences(pieces[1::2], pieces[0::2])

@@ -1,7 +1,8 @@
 """The stretches of a text that must come out of translation as they went in."""
 
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 # `block` ends a sentence. `open` and `close` are inline tags. `slot` is a placeholder that is
@@ -24,13 +25,33 @@ _BB_TAGS = "b|i|u|s|url|color|size|quote"
 _PRINTF = r"[-+#0]{0,3}\d{0,3}(?:\.\d{1,2})?(?:hh?|ll?|z)?[sdiufFeEgGxXcr@]"
 _CASE = r"(?:=\d+|\w+)\s*\{"
 _ICU_OPENING = rf"\{{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,\s*(?:offset:\d+\s*)?{_CASE}"
+_CODE_TAGS = "code|kbd|samp|var|tt"
+_UNTRANSLATED = (
+    r"""<(?P<kept>\w+)\s[^<>]{0,2000}?(?i:\btranslate=["']?no\b|\bclass=["']?[^<>="']*notranslate)"""
+    r"[^<>]{0,2000}(?<!/)>(?:<(?P=kept)\b[^<>]*>.{0,2000}?</(?P=kept)>|.){0,5000}?</(?P=kept)>"
+)
 
 # The first that matches at a place wins.
 _PATTERNS: list[tuple[Kind, str]] = [
-    ("block", r"<!--.{0,2000}?-->|<(?i:script|style)\b.{0,20000}?</(?i:script|style)>"),
-    ("block", rf"</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}/?>|(?:\\r)?\\n|\{{%[^{{}}]{{1,200}}%\}}"),
+    ("block", r"<!--.{0,2000}?-->|<(?i:script|style|pre)\b.{0,20000}?</(?i:script|style|pre)>"),
+    ("block", r"(?P<fence>```+|~~~+)[^`\n]{0,100}\n(?:.*?\n)??[ \t]*(?:(?P=fence)|[^\n]*\Z)"),
+    ("value", _UNTRANSLATED),
+    ("value", r"<%.{1,500}?%>|<\?.{1,2000}?\?>|\{#.{1,500}?#\}|\$\([\w.:-]{1,100}\)"),
+    (
+        "value",
+        r"(?:\b[A-Za-z]:|\\\\\w+|%\w+%)(?:\\[^\s\\<>\"]+)+\\?(?<![.,;:!?)])",
+    ),  # Windows paths
+    ("close", r"\{\\(?:[biusq]0|r)\}"),  # subtitles' styles
+    ("open", r"\{\\[^{}\n]{1,200}\}"),
+    (
+        "block",
+        rf"</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}/?>|(?:\\r)?\\[nN]|\t+|\{{%[^{{}}]{{1,200}}%\}}",
+    ),
     ("block", _ICU_OPENING),
-    ("value", r"<code>[^<]{0,2000}</code>|`[^`\n]{1,500}`|<https?://[^\s<>]+>"),
+    ("value", rf"<(?P<code>(?i:{_CODE_TAGS}))(?:\s[^<>]*)?>.{{0,2000}}?</(?P=code)>"),
+    ("value", r"(?::[\w:]{1,30}:)?(?P<ticks>``?`?)[^`\n]{1,500}(?P=ticks)|<https?://[^\s<>]+>"),
+    ("open", r"(?<![\w*])\*\*(?=[^\s*][^*\n]{0,500}(?<!\s)\*\*)"),
+    ("close", r"(?<=[^\s*])\*\*(?![\w*])"),
     ("value", rf"<\w[\w:.-]*{_ATTRIBUTES}(?:/>|(?<=/)>)|<(?i:img|input){_ATTRIBUTES}>"),
     ("close", rf"</\w[\w:.-]*\s*>|\[/(?:{_BB_TAGS})\]|\]\([^\s()]{{1,2000}}\)"),
     ("open", rf"<[A-Za-z][\w:.-]*{_ATTRIBUTES}>|<\d+>|\[(?:{_BB_TAGS})(?:=[^\]\s]{{1,500}})?\]"),
@@ -42,32 +63,88 @@ _PATTERNS: list[tuple[Kind, str]] = [
         "value",
         r"\{\{[^{}]{1,200}\}\}\}?|[$%#]?\{\s?[\w$@][^{}\s]{0,100}(?:,\s?[^{},]{1,40}){0,2}\s?\}",
     ),
-    ("value", rf"%(?:\d+\$|\(\w+\)){_PRINTF}|%[A-Z][A-Z_\d]+%|(?<!\d)%\d\d?(?![\d.]*[\w$])|%%"),
+    (
+        "value",
+        rf"%(?:\d+\$|\(\w+\)){_PRINTF}|(?<!\d)%[A-Za-z]\w{{2,}}%|%[A-Z][A-Z_\d]%|(?<!\d)%\d\d?(?![\d.]*[\w$])|%%",
+    ),
     ("slot", rf"(?<!\d)%{_PRINTF}"),
-    ("value", r"(?<!\w)\$[A-Za-z_]\w*|&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#x[\dA-Fa-f]{1,6});|\\t"),
+    ("value", r"(?<!\w)\$[A-Za-z_]\w*|&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#x[\dA-Fa-f]{1,6});|&&"),
+    ("block", r"\\t"),
+    ("value", r"\\(?:u[\dA-Fa-f]{4}|U[\dA-Fa-f]{8}|x[\dA-Fa-f]{2}|[hr\\{}@?$#*_])|\([&_~][A-Z]\)"),
+    ("value", r"(?<![\w:/])(?<!\w[)\]}>\"'’”]):[A-Za-z_]\w*(?::(?!\S))?|\[\[[^\[\]\n]{1,100}\]\]"),
+    ("value", r"(?<![\d%])%[aAbBHIjmMpSUwWyYzZ]\b|%L\d\d?|(?<!\w)__[A-Za-z]\w*__(?!\w|\.\w)"),
 ]
 # Only inside an ICU plural or select: the joints between its cases, and its number.
 _ICU: list[tuple[Kind, str]] = [("block", rf"\}}\s*{_CASE}|\}}\s*\}}"), ("value", "#")]
 
 
-def _compile(patterns: list[tuple[Kind, str]]) -> re.Pattern[str]:
+# Names from a program, in running text. A model mostly copies these by itself.
+_CODE_WORD = re.compile(
+    r"""(?<![\w/@.\\-])(?:
+        --[a-z][\w-]*                                        # --dry-run
+      | @[A-Za-z_]\w+
+      | ~?/[\w.-]+(?:/[\w.-]*\w)+                            # /etc/hosts
+      | [A-Za-z_][\w.]*\(\)                                  # setup()
+      | (?=[\w.]*(?:[^\W_]_+[^\W_]|[a-z]{2}\.[a-z]{2}))[A-Za-z_]\w*(?:\.\w+)*  # a_b, conf.py
+      | [a-z]{2,}(?:[A-Z][a-z]+)+                            # camelCase
+      | \d+(?:\.\d{1,2}){2,}(?<!\.\d\d\.\d\d)                # 1.2.3
+    )(?![\w])|(?<=.)\[[A-Za-z_][\w-]*\]|^\[[A-Za-z_]\w*\](?=.*\w)(?!\s+[A-Z])""",
+    re.VERBOSE,
+)
+# An editor's words in a quotation, which are no placeholder.
+_INSERTED = re.compile(
+    r"\[(?i:sic|the|an?|[st]?hey?|it|his|her|him|them|their|its|is|are|was|were|ha[sd]|have|of|to|"
+    r"in|on|at|for|with|and|but|that|this|we|you|i|be|will|not|s|ed|ing)\]"
+)
+_MAY_HAVE_ONE = re.compile(r"[<\[{%$&@`\\\t]|:[/A-Za-z_]|www\.|~|\*\*|\(_|__")
+
+
+@functools.cache
+def _compiled(with_icu: bool) -> re.Pattern[str]:
+    patterns = [*_PATTERNS, *_ICU] if with_icu else _PATTERNS
     groups = (f"(?P<{kind}_{at}>{pattern})" for at, (kind, pattern) in enumerate(patterns))
     return re.compile("|".join(groups), re.DOTALL)
 
 
-_PLAIN, _WITH_ICU = _compile(_PATTERNS), _compile([*_PATTERNS, *_ICU])
-_MAY_HAVE_ONE = re.compile(r"[<\[{%$&@`\\]|://|www\.")
+def find_spans(text: str, own: Sequence[re.Pattern[str]] = ()) -> list[Span]:
+    """Placeholders, tags, entities, URLs, e-mail addresses and code, in order.
+
+    `own` are a user's patterns. One that overlaps another span makes one span with it.
+    """
+    spans = [Span(*m.span(), "value") for pattern in own for m in pattern.finditer(text) if m[0]]
+    if _MAY_HAVE_ONE.search(text):
+        spans += [
+            Span(*match.span(), match.lastgroup.split("_")[0])  # type: ignore[arg-type, union-attr]
+            for match in _compiled(bool(re.search(_ICU_OPENING, text))).finditer(text)
+        ]
+    merged: list[Span] = []
+    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.kind)):
+        if not merged or merged[-1].end <= span.start:
+            merged.append(span)
+        elif merged[-1].end < span.end:
+            merged[-1] = merged[-1]._replace(end=span.end)
+    return merged
 
 
-def find_spans(text: str) -> list[Span]:
-    """Placeholders, tags, entities, URLs, e-mail addresses and code, in order."""
-    if not _MAY_HAVE_ONE.search(text):
-        return []
-    pattern = _WITH_ICU if re.search(_ICU_OPENING, text) else _PLAIN
-    return [
-        Span(*match.span(), match.lastgroup.split("_")[0])  # type: ignore[arg-type, union-attr]
-        for match in pattern.finditer(text)
-    ]
+def code_words(text: str) -> list[Span]:
+    """Such as `--dry-run`, `conf.py` and `[count]`. Give it a text whose spans are blanked."""
+    found = _CODE_WORD.finditer(text)
+    return [Span(*one.span(), "value") for one in found if not _INSERTED.fullmatch(one[0])]
+
+
+def edited(
+    text: str, spans: Sequence[Span], edits: Iterable[tuple[int, int, str, bool]]
+) -> tuple[str, list[Span]]:
+    """Makes each edit (start, end, new text, whether that is a span), and moves the spans along."""
+    out, moved, at = "", [], 0
+    kinds: dict[int, Kind] = {span.start: span.kind for span in spans}
+    kept = [(span.start, span.end, text[span.start : span.end], True) for span in spans]
+    for start, end, piece, is_span in sorted([*kept, *edits]):
+        out += text[at:start]
+        if is_span:
+            moved.append(Span(len(out), len(out) + len(piece), kinds.get(start, "value")))
+        out, at = out + piece, end
+    return out + text[at:], moved
 
 
 def blanked(text: str, spans: Iterable[Span], filler: str = " ") -> str:

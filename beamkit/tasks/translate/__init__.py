@@ -1,6 +1,7 @@
 """Translating each row, sentence by sentence."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +29,18 @@ def _glossary(given: Any) -> Path | tuple[tuple[str, str], ...]:
     return pairs
 
 
+def _patterns(given: Any) -> tuple[str, ...]:
+    patterns = tuple([given] if isinstance(given, str) else given)
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise UsageError(
+                f"--protect-pattern {pattern!r:.80} is no regular expression: {error}."
+            ) from None
+    return patterns
+
+
 @dataclass(frozen=True)
 class Translate(PromptedTask):
     """Translate each row. The default model is the pair's opus-mt, or else M2M100."""
@@ -45,6 +58,16 @@ class Translate(PromptedTask):
         bool | None,
         Setting("Keep placeholders, tags, URLs and characters that the model lacks. Default: on."),
     ] = None
+    protect_pattern: Annotated[
+        Sequence[str],
+        Setting(
+            "A regular expression for more that must be kept.",
+            "--protect-pattern",
+            metavar="RE",
+            convert=_patterns,
+            recorded=False,
+        ),
+    ] = ()
     glossary: Annotated[
         Path | Any,
         Setting("A table of terms and the translations that they must get.", convert=_glossary),
@@ -74,6 +97,12 @@ class Translate(PromptedTask):
         self.languages()
         if self.glossary_sheet is not None and not isinstance(self.glossary, Path):
             raise UsageError("--glossary-sheet has no effect without a workbook as --glossary.")
+        if self.protect_pattern and self.protect is False:
+            raise UsageError("--protect-pattern has no effect with --no-protect.")
+
+    def added_to_record(self) -> dict[str, Any]:
+        own = {"protect_pattern": list(self.protect_pattern)}
+        return super().added_to_record() | {name: value for name, value in own.items() if value}
 
     @property
     def has_references(self) -> bool:

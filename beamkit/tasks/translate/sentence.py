@@ -1,25 +1,37 @@
-"""Translating one sentence so that its spans and its glossary terms are all in the result.
+"""Translating one sentence so that its spans, glossary terms and numbers are all in the result.
 
-Each try costs more than the one before: a free search, then a search that requires the markers
-and terms, then the words between them translated piece by piece, which cannot lose any.
+Each try costs more than the one before: a free search, then a search that requires what was lost,
+then the words between the markers translated piece by piece, which cannot lose any marker.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from beamkit.errors import RowError
 from beamkit.params import BeamParams
 from beamkit.tasks.prompts import Prompter
 from beamkit.tasks.solver import Search, Searching
 from beamkit.tasks.translate.combine import best_combinations
-from beamkit.text.glossary import Glossary, Term
+from beamkit.tasks.translate.example import Example, prompt_after
+from beamkit.text.capitals import capitalised
+from beamkit.text.checks import Checks
+from beamkit.text.glossary import Term
 from beamkit.text.markers import Masked
-from beamkit.text.spans import Span, blanked
+from beamkit.text.spans import Span, edited
 from beamkit.types import Hypothesis, Result
 
 T = TypeVar("T")
 Translated = tuple[list[Hypothesis], list[str]]  # best first, and flags
+
+
+class Candidates(NamedTuple):
+    """`faults` are the flags that each hypothesis would bring, and `flags` hold for them all."""
+
+    found: list[Hypothesis]
+    faults: list[list[str]]
+    flags: list[str]
 
 
 def together(steps: Sequence[Searching[T]]) -> Searching[list[T]]:
@@ -39,45 +51,55 @@ def together(steps: Sequence[Searching[T]]) -> Searching[list[T]]:
         replies = {at: [next(results) for _ in searches] for at, searches in asked.items()}
 
 
-def _substituted(
-    text: str, spans: Sequence[Span], terms: Sequence[Term], hidden: Callable[[str], bool]
-) -> tuple[str, list[Span]]:
-    """The text with its terms translated already. Those that are `hidden` become spans."""
-    out, moved, at = "", [], 0
-    items: list[Span | Term] = [*spans, *terms]
-    for item in sorted(items, key=lambda item: item.start):
-        out += text[at : item.start]
-        piece = item.target if isinstance(item, Term) else text[item.start : item.end]
-        if isinstance(item, Span) or hidden(piece):
-            kind = item.kind if isinstance(item, Span) else "value"
-            moved.append(Span(len(out), len(out) + len(piece), kind))
-        out, at = out + piece, item.end
-    return out + text[at:], moved
+def _with_capital(one: Hypothesis, text: str, terms: Sequence[Term]) -> Hypothesis:
+    """A term that opens the translation takes the capital of the source's first word."""
+    if not next((char.isupper() for char in text if char.isalpha()), False):
+        return one
+    at = len(one.text) - len(one.text.lstrip("\"'“„«‘¿¡( "))
+    for term in terms:
+        if one.text.startswith(term.target, at) and text[term.start : term.end] != term.target:
+            rest = one.text[at + len(term.target) :]
+            return replace(one, text=one.text[:at] + capitalised(term.target) + rest)
+    return one
 
 
 @dataclass(frozen=True)
 class SentenceTranslator:
+    """One that `mends` looks further when numbers or code words are lost; another only tells."""
+
     prompter: Prompter
     params: BeamParams
     n_best: int
     beam_width: int
-    glossary: Glossary
     style: str  # of markers
     can_write: Callable[[str], bool]
+    languages: tuple[str, str]
+    mends: bool
+    example: Example | None = None
 
     def _search(self, text: str, params: BeamParams) -> Searching[Translated]:
         prompt, flags = self.prompter(text)
+        if self.example:
+            prompt = prompt_after(self.prompter, self.example, text) or prompt
         found, more = yield from self.prompter.search(prompt, params)
         found, flags = [replace(one, text=one.text.strip()) for one in found], [*flags, *more]
         if self.prompter.unknown_id in prompt:
             flags = [*flags, "lost_characters"]
         return found, flags
 
+    def _masked(
+        self, text: str, spans: Sequence[Span], terms: Sequence[Term], hidden: Callable[[str], bool]
+    ) -> Masked:
+        """With its terms translated already. Those that are `hidden` get a marker."""
+        edits = [(*term, hidden(term.target)) for term in terms]
+        return Masked(*edited(text, spans, edits), self.style)
+
     def _intact(self, masked: Masked, terms: Sequence[str], force: bool) -> Searching[Translated]:
         """The whole beam is searched for hypotheses that have everything."""
         params = replace(self.params, n_best=self.beam_width)
         if force:
-            phrases = [*params.constraints.required_phrases, *masked.markers, *terms]
+            shown = [term for term in terms if not any(term in kept for kept in masked.kept)]
+            phrases = [*params.constraints.required_phrases, *masked.markers, *shown]
             required = replace(
                 params.constraints, required_phrases=list(filter(self.can_write, phrases))
             )
@@ -87,7 +109,8 @@ class SentenceTranslator:
         return [
             replace(one, text=text)
             for one, text in restored
-            if text is not None and all(term in text for term in terms)
+            if text is not None
+            and all(term in text or text.startswith(capitalised(term)) for term in terms)
         ], flags
 
     def _by_pieces(self, masked: Masked) -> Searching[Translated]:
@@ -106,12 +129,11 @@ class SentenceTranslator:
         flags = ["pieced", *(flag for _, own in done for flag in own)]
         return best_combinations([found for found, _ in done], self.n_best, join), flags
 
-    def __call__(self, text: str, spans: Sequence[Span]) -> Searching[Translated]:
-        terms = self.glossary.find(blanked(text, spans, "\0"))
-        if not spans and not terms:
-            return (yield from self._search(text, self.params))
+    def _with_spans_and_terms(
+        self, text: str, spans: Sequence[Span], terms: Sequence[Term]
+    ) -> Searching[Translated]:
         wanted = list(dict.fromkeys(term.target for term in terms))
-        all_hidden = Masked(*_substituted(text, spans, terms, lambda _: True), self.style)
+        all_hidden = self._masked(text, spans, terms, lambda _: True)
         if not any(char.isalpha() for piece in all_hidden.pieces for char in piece):
             return (yield from self._by_pieces(all_hidden))
 
@@ -120,9 +142,9 @@ class SentenceTranslator:
         force = self.params.strategy is None
         if len(found) < self.n_best and (force or terms):
             # A model tends to copy a term that stands in its source, and so puts it in its place.
-            hinted = _substituted(text, spans, terms, lambda term: not self.can_write(term))
+            hinted = self._masked(text, spans, terms, lambda term: not self.can_write(term))
             try:
-                more, _ = yield from self._intact(Masked(*hinted, self.style), wanted, force)
+                more, _ = yield from self._intact(hinted, wanted, force)
             except RowError:  # no hypothesis could hold them all
                 more = []
             seen = {one.text for one in found}
@@ -130,3 +152,49 @@ class SentenceTranslator:
         if not found:
             return (yield from self._by_pieces(all_hidden))
         return sorted(found, key=lambda one: -one.score), flags
+
+    def _mended(
+        self, text: str, spans: Sequence[Span], terms: Sequence[Term], checks: Checks, best: str
+    ) -> Searching[list[Hypothesis]]:
+        """What `best` lacks is put into the source: as the target writes it, else as a marker."""
+        lost = checks.remedies(best)
+        for as_markers in ((), [term.target for term in lost]) if lost else ():
+            hidden = {
+                *as_markers,
+                *(t.target for t in [*terms, *lost] if not self.can_write(t.target)),
+            }
+            masked = self._masked(text, spans, [*terms, *lost], hidden.__contains__)
+            wanted = [term.target for term in terms]
+            with contextlib.suppress(RowError):
+                found, _ = yield from self._intact(
+                    masked, wanted, self.params.strategy is None and bool(wanted or masked.markers)
+                )
+                if sound := [
+                    one
+                    for one in found
+                    if one.finish_reason == "stop" and not checks.faults(one.text)
+                ]:
+                    return sound
+        return []
+
+    def __call__(
+        self, text: str, spans: Sequence[Span], terms: Sequence[Term]
+    ) -> Searching[Candidates]:
+        checks = Checks(text, spans, terms, *self.languages)
+        if spans or terms:
+            found, flags = yield from self._with_spans_and_terms(text, spans, terms)
+        else:
+            whole = replace(self.params, n_best=self.beam_width) if checks and self.mends else None
+            found, flags = yield from self._search(text, whole or self.params)
+        found = [_with_capital(one, text, terms) for one in found] if terms else found
+        if found[0].finish_reason == "length":  # which is why it lacks things, and is flagged
+            return Candidates(found, [[] for _ in found], flags)
+        faults = [checks.faults(one.text) for one in found]
+        if self.mends and all(faults):
+            mended = yield from self._mended(text, spans, terms, checks, found[0].text)
+            found = [*(_with_capital(one, text, terms) for one in mended), *found]
+            faults = [*([] for _ in mended), *faults]
+            flags = [flag for flag in flags if not (mended and flag == "pieced")]
+        for one, own in zip(found, faults, strict=True):
+            own += ["cut_off"] * (one.finish_reason == "length")
+        return Candidates(found, faults, flags + ["copied"] * checks.is_copy(found[0].text))

@@ -1,10 +1,11 @@
 """A row's translation, put together from those of its sentences."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from beamkit.errors import UsageError
 from beamkit.formats.columns import Row
@@ -13,20 +14,23 @@ from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve_settings
 from beamkit.params import BeamParams
 from beamkit.scoring.rerank import chrf_consensus
-from beamkit.tasks.solver import Solver, Solving, finished, text_of
+from beamkit.tasks.solver import Searching, Solver, Solving, finished, text_of
 from beamkit.tasks.translate import Translate
 from beamkit.tasks.translate.combine import best_combinations
 from beamkit.tasks.translate.language_pair import pair_prompt
-from beamkit.tasks.translate.sentence import SentenceTranslator, together
+from beamkit.tasks.translate.sentence import Candidates, SentenceTranslator, together
+from beamkit.text.escapes import Unescaped
 from beamkit.text.glossary import Glossary
+from beamkit.text.layout import Layout, Sentence
 from beamkit.text.markers import STYLES
-from beamkit.text.segments import Segments
 from beamkit.text.spans import Span, blanked, find_spans
 from beamkit.text.suspect import has_odd_length, suspicions
 from beamkit.types import Hypothesis
 
 # Sentence models leave out parts of a longer one, and its translation might pass max_tokens.
 LONGEST_SENTENCE_TOKENS = 150
+# Taken from a hypothesis's merit for each fault, so that any sound one comes before it.
+_FAULT_COST = 1e6
 
 
 class Translator(Solver):
@@ -34,7 +38,11 @@ class Translator(Solver):
         assert not isinstance(task.glossary, os.PathLike), "its file is read first"
         self._task, self._info = task, info
         source, target = task.languages()
-        self._language, self._gap = source.code, " " if target.uses_spaces else ""
+        self._source, self._target = source.code, target.code
+        self._gap = " " if target.uses_spaces else ""
+        self._find = partial(find_spans, own=list(map(re.compile, task.protect_pattern)))
+        # Unless asked, an unsplit row's ordinary words go to the model and back as they are.
+        self._mends = task.split if task.protect is None else task.protect
         pair = pair_prompt(info, source, target, task.template)
         self.params = params.over(pair.params)
         self._prompter = pair.prompter(info, self.params, task.chat_args, task.protect is not False)
@@ -52,9 +60,10 @@ class Translator(Solver):
             candidates,
             spec.n_best,
             spec.beam_width,
-            self._glossary,
             next((style for style in STYLES if self._can_read(style.format(1))), STYLES[-1]),
             lru_cache(4096)(self._can_write),
+            (str(source.tag), str(target.tag)),
+            self._mends,
         )
 
     def _can_read(self, text: str) -> bool:
@@ -74,12 +83,10 @@ class Translator(Solver):
         return len(tokens) <= LONGEST_SENTENCE_TOKENS and self._prompter.fits(sentence)
 
     def _spans(self, text: str) -> list[Span]:
-        """Unless asked, an unsplit row's words reach the model as they are, known or not."""
         if self._task.protect is False:
             return []
-        spans = find_spans(text)
-        inside_words = self._task.split or bool(self._task.protect)
-        lacking = self._alphabet.spans(blanked(text, spans), inside_words)
+        spans = self._find(text)
+        lacking = self._alphabet.spans(blanked(text, spans), inside_words=self._mends)
         terms = self._glossary.find(text) if lacking else []
         free = [s for s in lacking if not any(t.start < s.end and s.start < t.end for t in terms)]
         return sorted([*spans, *free])
@@ -98,35 +105,47 @@ class Translator(Solver):
         if lacking > sum(map(str.isalpha, blanked(text, spans))):
             yield "untranslated"
         wanted, found = (
-            Counter(side[span.start : span.end] for span in find_spans(side))
+            Counter(side[span.start : span.end] for span in self._find(side))
             for side in (text, best)
         )
         # Beside other words, a span that is there may no longer be found as the same span.
         if any(best.count(span) < wanted[span] for span in wanted - found):
             yield "lost_placeholder"
 
+    def _sentence(self, sentence: Sentence) -> Searching[tuple[Candidates, list[float]]]:
+        """With each candidate's merit. The flags include those of the best."""
+        sentence = sentence.in_sentence_case(self._source) if self._mends else sentence
+        found, faults, flags = yield from self._translate(
+            sentence.text, sentence.spans, sentence.terms
+        )
+        merits = chrf_consensus([h.text for h in found]) if self._mbr else [h.score for h in found]
+        if self._mends:
+            merits = [m - _FAULT_COST * len(own) for m, own in zip(merits, faults, strict=True)]
+        best = merits.index(max(merits))
+        flags = [*flags, *faults[best], *self._suspicions(sentence.text, found[best])]
+        if sentence.shouted or sentence.breaks:
+            texts = (sentence.laid_out(one.text, self._find, self._target) for one in found)
+            found = [replace(one, text=text) for one, text in zip(found, texts, strict=True)]
+        return Candidates(found, faults, flags), merits
+
     def solve(self, row: Row) -> Solving:
-        text = text_of(row)
-        segments = Segments(text, spans := self._spans(text))
-        if self._task.split:
-            segments.split(self._language, self._fits)
-        else:
-            segments.keep_whole()
-        if not segments.parts:  # a model would invent something
-            return Outcome(text, flags=tuple(self._row_flags(text, spans, text)))
-        sentences = segments.sentences()
-        done = yield from together(
-            [self._translate(text[a:b], segments.spans_in(a, b)) for a, b in segments.parts]
-        )
-        lists = [found for found, _ in done]
-        flags = [flag for _, own in done for flag in own] + ["cut_sentence"] * segments.cut_sentence
-        merits = [
-            chrf_consensus([one.text for one in found]) if self._mbr else [h.score for h in found]
-            for found in lists
-        ]
-        for source, found, own in zip(sentences.parts, lists, merits, strict=True):
-            flags += self._suspicions(source, found[own.index(max(own))])
+        original = text_of(row)
+        plain = None if self._task.protect is False else Unescaped(original, self._find)
+        text = plain.text if plain else original
+        spans = self._spans(text)
+        layout = Layout(text, spans, self._source, self._fits if self._task.split else None)
+        if not (sentences := layout.sentences(self._glossary)):  # a model would invent something
+            return Outcome(original, flags=tuple(self._row_flags(text, spans, text)))
+        done = yield from together(list(map(self._sentence, sentences)))
         nbest = best_combinations(
-            lists, self._n_best, lambda parts: sentences.join(parts, self._gap), merits
+            [one.found for one, _ in done],
+            self._n_best,
+            lambda parts: layout.join(parts, self._gap),
+            [merits for _, merits in done],
         )
-        return finished(nbest, [*flags, *self._row_flags(text, spans, nbest[0].text)])
+        flags = [flag for one, _ in done for flag in one.flags]
+        flags += ["cut_sentence"] * layout.cut_sentence
+        flags += self._row_flags(text, spans, nbest[0].text)
+        if plain and text != original:
+            nbest = [replace(one, text=plain.restore(one.text)) for one in nbest]
+        return finished(nbest, flags)

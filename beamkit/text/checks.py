@@ -1,0 +1,73 @@
+"""What a sentence's translation must keep that no marker guards: numbers and code words."""
+
+import re
+from collections.abc import Sequence
+
+from beamkit.text.glossary import Term
+from beamkit.text.numbers import Numbers
+from beamkit.text.spans import Span, blanked, code_words
+
+_BRACKETS = "[]{}<>\\"
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def _without(text: str, kept: Sequence[str]) -> str:
+    for piece in kept:
+        text = text.replace(piece, "\0" * len(piece), 1)
+    return text
+
+
+class Checks:
+    """`terms` are the glossary's, whose translations are right whatever they say."""
+
+    def __init__(
+        self, text: str, spans: Sequence[Span], terms: Sequence[Term], source: str, target: str
+    ):
+        self._text, self._spans = text, [text[span.start : span.end] for span in spans]
+        self._terms = [term.target for term in terms]
+        self._bare = blanked(text, spans, "\0")
+        bare = blanked(self._bare, [Span(t.start, t.end, "value") for t in terms], "\0")
+        self._words = code_words(bare)
+        self._code = [text[word.start : word.end] for word in self._words]
+        self._numbers = Numbers(blanked(bare, self._words, "\0"), source, target)
+
+    def __bool__(self) -> bool:
+        return bool(self._words or self._numbers.wanted)
+
+    def _rest(self, translation: str) -> str:
+        kept = sorted([*self._spans, *self._code], key=len, reverse=True)
+        return _without(translation, [*kept, *self._terms])
+
+    def _lost_words(self, translation: str) -> list[Term]:
+        return [
+            Term(word.start, word.end, code)
+            for word, code in zip(self._words, self._code, strict=True)
+            if not re.search(
+                rf"(?<![A-Za-z_]){re.escape(code)}(?![A-Za-z_])", translation, re.ASCII
+            )
+            and not (code[0] == "[" and code in translation)
+        ]
+
+    def _has_stray_markup(self, translation: str) -> bool:
+        """Such as half a marker."""
+        rest = self._rest(translation) if self._spans else ""
+        return any(rest.count(char) > self._bare.count(char) for char in _BRACKETS)
+
+    def faults(self, translation: str) -> list[str]:
+        broken = self._lost_words(translation) or self._has_stray_markup(translation)
+        changed = self._numbers.wanted and not self._numbers.are_kept(self._rest(translation))
+        return ["lost_placeholder"] * bool(broken) + ["numbers_changed"] * bool(changed)
+
+    def remedies(self, translation: str) -> list[Term]:
+        """What the translation lacks, as it should be written there."""
+        rest = self._rest(translation)
+        numbers = self._numbers.as_terms(self._numbers.changed(rest), rest)
+        return sorted([*self._lost_words(translation), *numbers])
+
+    def is_copy(self, translation: str) -> bool:
+        """Whether it has the source's words, and those are more than an acronym or a term."""
+        own = _WORD.findall(_without(self._bare, [*self._code, *self._terms]))
+        if not any(len(word) > 2 and not word.isupper() for word in own) and len(own) < 2:
+            return False
+        found = _WORD.findall(self._rest(translation))
+        return list(map(str.casefold, own)) == list(map(str.casefold, found))

@@ -1,0 +1,78 @@
+"""Line breaks inside a sentence, which are taken out for the model and laid out again."""
+
+import bisect
+import itertools
+import re
+from collections.abc import Sequence
+
+from beamkit.text.scripts import UNSPACED_LETTER
+from beamkit.text.spans import Span, blanked
+
+_BREAK = re.compile(r"[ ]*(?:\r?\n|(?:\\r)?\\[nN]|<(?i:br) ?/?>)[ ]*")
+_ENDS_SENTENCE = re.compile(r"""[.!?…。！？؟।]["'”’»)\s]*$""")
+_ENDS_LINE = re.compile(r"""[.!?…:;。！？：؟।]["'”’»)\s]*$""")
+_ITEM = re.compile(r"[-*•–—>#|=+]|\w{1,3}[.)]\s|[^\s:]{1,20}:\s")
+# Words with which hardly any line ends unless its sentence goes on.
+_GOES_ON = re.compile(
+    r"(?:[,、，]|\b(?:the|an?|of|to|and|or|with|for|from|by|at|that|than|our|your|their|its|my"
+    r"|der|die|das|den|dem|des|eine?[mnrs]?|und|oder|von|für|les?|la|une?|d[eu]|et|el|los|las|y))$"
+)
+_LEAST_WORDS = 3
+_FULL_LINE = 40  # characters, from which a line may have been wrapped for its length
+
+
+def _is_wrapped(line: str, after: str, ends_in_sentence: bool) -> bool:
+    if not (line and after) or _ENDS_LINE.search(line[-20:]) or _ITEM.match(after):
+        return False
+    if _GOES_ON.search(line[-20:]):
+        return not line.endswith(",") or after[0].islower() or len(line) >= _FULL_LINE
+    is_full = len(line) >= _FULL_LINE
+    if not (after[0].isupper() or after[0].islower()) and after[0].isalpha():  # no case to go by
+        return ends_in_sentence and len(line) >= _FULL_LINE // 4
+    if after[0].islower():
+        is_clause = len(line.split()) >= _LEAST_WORDS or line[0].isupper() or ". " in line
+        return is_full or (is_clause and ends_in_sentence)
+    words = line.split()
+    is_shouted = line.isupper() and after.isupper() and len(words) >= _LEAST_WORDS
+    return ends_in_sentence and (is_shouted or (is_full and words[-1].islower()))
+
+
+def soft_breaks(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Those that do not end a sentence, a heading or an item of a list, with their spaces."""
+    if not ("\n" in text or "\\" in text or "<" in text):
+        return []
+    others = [span for span in spans if not _BREAK.fullmatch(text[span.start : span.end])]
+    bare = blanked(text, [span for span in others if span.kind == "block"], ":")
+    bare = blanked(bare, [span for span in others if span.kind in ("open", "close")], "\0")
+    bare = blanked(bare, [span for span in others if span.kind in ("slot", "value")], "0")
+    breaks = [Span(*match.span(), "block") for match in _BREAK.finditer(bare)]
+    edges = [0, *(at for one in breaks for at in one[:2]), len(text)]
+    lines = [bare[a:b].replace("\0", "") for a, b in zip(edges[::2], edges[1::2], strict=True)]
+    soft, ends_in_sentence = [], False
+    for at in reversed(range(len(breaks))):
+        after = lines[at + 1]
+        ends_in_sentence = ends_in_sentence or bool(
+            _ENDS_SENTENCE.search(after[-20:]) or ". " in after
+        )
+        if after[:1] != ":" and _is_wrapped(lines[at], after, ends_in_sentence):
+            soft.append(breaks[at])
+        else:
+            ends_in_sentence = False
+    return soft[::-1]
+
+
+def wrapped(text: str, spans: Sequence[Span], breaks: Sequence[tuple[float, str]]) -> str:
+    """With each break (how far into the source it was, its text) at the nearest place."""
+    bare = blanked(text, spans, "X")
+    places = [match.span() for match in re.finditer(r"(?<=\S) +(?=\S)", bare)]
+    if len(places) < len(breaks) or UNSPACED_LETTER.search(bare):
+        letters = [match.start() for match in UNSPACED_LETTER.finditer(bare)]
+        places = sorted([*places, *((at, at) for at in letters if bare[at - 1 : at].strip())])
+    chosen: list[tuple[int, int]] = []
+    for left, (share, _) in zip(range(len(breaks) - 1, -1, -1), breaks, strict=True):
+        usable = places[: max(len(places) - left, 1)] or [(len(text), len(text))]
+        chosen.append(min(usable, key=lambda place: abs(place[0] - share * len(text))))
+        places = places[bisect.bisect(places, chosen[-1]) :]
+    edges = [0, *itertools.chain.from_iterable(chosen), len(text)]
+    lines = [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
+    return "".join(line + one for line, (_, one) in zip(lines, [*breaks, (1, "")], strict=True))
