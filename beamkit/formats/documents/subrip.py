@@ -25,7 +25,8 @@ def _for_srt(words: str) -> str:
 
 
 def _for_vtt(words: str) -> str:
-    return html.escape(words, quote=False).replace("\0", "")
+    """Some players take `{\\an8}` for a style here too."""
+    return html.escape(words, quote=False).replace("\0", "").replace("{\\", "&#123;\\")
 
 
 def _pieces(text: str, start: int, end: int, is_vtt: bool) -> Iterator[Piece]:
