@@ -21,12 +21,15 @@ found = {name: own for file in files for name, own in json.loads(Path(file).read
 shown = [name for name in TITLES if name in found]
 figure = Figure(figsize=(3.6 * len(shown), 2), layout="constrained")
 for name, axes in zip(shown, figure.subplots(1, len(shown), squeeze=False)[0], strict=True):
-    medians = {who: statistics.median(own["seconds"]) for who, own in found[name].items()}
+    exact = {who: own for who, own in found[name].items() if "-" not in who}
+    medians = {who: statistics.median(own["seconds"]) for who, own in exact.items()}
     order = sorted(medians, key=medians.get, reverse=True)
     colours = ["#1f6feb" if who == "beamkit" else "#9aa4af" for who in order]
     axes.bar_label(axes.barh(order, [medians[w] for w in order], color=colours), fmt=" %.1f s")
     axes.set(xticks=[], xlim=(0, 1.35 * max(medians.values())))
     axes.set_title(TITLES[name], fontsize=10, loc="left")
     axes.spines[["top", "right", "bottom"]].set_visible(False)
-figure.supxlabel("Seconds at width 4 in float32, on 2 CPU cores; shorter is better", fontsize=9)
+figure.supxlabel(
+    "Seconds to decode at width 4 in float32, on 2 CPU cores; shorter is better", fontsize=9
+)
 figure.savefig(target, dpi=110)

@@ -1,21 +1,38 @@
-"""Each contender loads a model and returns a function that decodes the inputs to token ids."""
+"""Each contender loads a model and returns a function that decodes the inputs to token ids.
+
+Each imports only its own libraries, so that its time to start and its memory are its own.
+"""
 
 import ctypes
 import os
+import sys
 from collections import defaultdict
 from pathlib import Path
 
-import torch
-import transformers
-
-import beamkit
-
-# Read once: CTranslate2 shares OpenMP with torch, and changes the count.
-CORES = torch.get_num_threads()
-CONVERTED = Path(__file__).parents[2] / "out" / "ctranslate2"
+CORES = int(os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
+_OUT = Path(__file__).parents[2] / "out"
 
 
-def ours(model, tokenizer, inputs, settings, **options):
+def converted(peer, model):
+    return _OUT / peer / model.replace("/", "--")
+
+
+def convert_for_ctranslate2(model):
+    """In int8 too, which it would otherwise make at every start."""
+    for dtype in ("float32", "int8"):
+        if not (
+            (folder := converted("ctranslate2", f"{model}-{dtype}")) / "tokenizer.json"
+        ).exists():
+            from ctranslate2.converters import TransformersConverter
+            from transformers import AutoTokenizer
+
+            TransformersConverter(model).convert(str(folder), quantization=dtype, force=True)
+            AutoTokenizer.from_pretrained(model).backend_tokenizer.save(f"{folder}/tokenizer.json")
+
+
+def ours(model, inputs, settings, **options):
+    import beamkit
+
     engine = beamkit.load(model, "embedded", device="cpu", **options)
     params, shared = beamkit.BeamParams(**settings), inputs.shared or [0] * len(inputs.prompts)
     pairs = enumerate(zip(inputs.prompts, shared, strict=True))
@@ -28,7 +45,13 @@ def ours(model, tokenizer, inputs, settings, **options):
     return decode
 
 
-def with_transformers(model, tokenizer, inputs, settings, batch):
+def with_transformers(model, inputs, settings, batch):
+    import torch
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     loaded = transformers.AutoModelForSeq2SeqLM.from_pretrained(model, dtype=torch.float32)
     names = {
         "beam_width": "num_beams",
@@ -53,17 +76,22 @@ def with_transformers(model, tokenizer, inputs, settings, batch):
     return decode
 
 
-def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dtype):
+def ctranslate2_tokenizer(model):
+    from tokenizers import Tokenizer
+
+    return Tokenizer.from_file(f"{converted('ctranslate2', f'{model}-float32')}/tokenizer.json")
+
+
+def with_ctranslate2(model, inputs, settings, batch, workers, mkl, dtype, tokenizer=None):
     os.environ.update(CT2_USE_MKL=str(int(mkl)), CT2_USE_EXPERIMENTAL_PACKED_GEMM=str(int(mkl)))
+    sys.modules.update(torch=None, transformers=None)  # its converters would import them
     import ctranslate2
 
-    folder = CONVERTED / model.replace("/", "--")
-    if not (folder / "model.bin").exists():
-        converter = ctranslate2.converters.TransformersConverter(model)
-        converter.convert(str(folder), quantization="float32", force=True)
+    folder = converted("ctranslate2", f"{model}-{dtype}")
+    tokenizer = tokenizer or ctranslate2_tokenizer(model)
     workers = min(workers, CORES)
     setup = {"compute_type": dtype, "inter_threads": workers, "intra_threads": CORES // workers}
-    prompts = [tokenizer.convert_ids_to_tokens(prompt) for prompt in inputs.prompts]
+    prompts = [list(map(tokenizer.id_to_token, prompt)) for prompt in inputs.prompts]
     search = {
         "beam_size": settings["beam_width"],
         "length_penalty": settings["length_penalty"],
@@ -75,10 +103,10 @@ def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dt
         search["max_decoding_length"] = settings["max_tokens"]
         search["min_decoding_length"] = settings.get("min_tokens", 0)
         if "forced_bos_token_id" in settings:
-            opening = tokenizer.convert_ids_to_tokens([settings["forced_bos_token_id"]])
+            opening = [tokenizer.id_to_token(settings["forced_bos_token_id"])]
             search["target_prefix"] = [opening] * len(prompts)
         return lambda: [
-            tokenizer.convert_tokens_to_ids(result.hypotheses[0])
+            list(map(tokenizer.token_to_id, result.hypotheses[0]))
             for result in translator.translate_batch(prompts, **search)
         ]
 
@@ -102,6 +130,33 @@ def with_ctranslate2(model, tokenizer, inputs, settings, batch, workers, mkl, dt
     return decode
 
 
+def with_openvino(model, inputs, settings, dtype, batched_tokens, arithmetic):
+    """`optimum-cli export openvino` makes its folders: see docs/performance.md."""
+    import numpy as np
+    import openvino
+    import openvino_genai as genai
+
+    scheduler = genai.SchedulerConfig()
+    scheduler.enable_prefix_caching, scheduler.max_num_batched_tokens = True, batched_tokens
+    properties = {"INFERENCE_NUM_THREADS": CORES, "INFERENCE_PRECISION_HINT": arithmetic}
+    if dtype == "float32":
+        properties |= {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
+    folder = converted("openvino", f"{model}-{'int8' if dtype == 'int8' else 'fp32'}")
+    pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", properties)
+    search = genai.GenerationConfig(
+        num_beams=settings["beam_width"],
+        length_penalty=settings["length_penalty"],
+        max_new_tokens=settings["max_tokens"],
+        stop_token_ids=set(settings["eos_token_ids"]),
+        stop_criteria=genai.StopCriteria.EARLY,
+        include_stop_str_in_output=True,
+    )
+    prompts = [openvino.Tensor(np.array([prompt])) for prompt in inputs.prompts]
+    return lambda: [
+        result.m_generation_ids[0] for result in pipeline.generate(prompts, [search] * len(prompts))
+    ]
+
+
 def keep_freed_memory():
     """Have glibc reuse large blocks, since the peers reallocate their KV at every step."""
     trim_threshold, mmap_max, arena_max = -1, -4, -8
@@ -113,5 +168,6 @@ def load(name, *arguments, heap=False, **options):
     """`name` is a contender, with anything after a hyphen."""
     if heap:
         keep_freed_memory()
-    loader = {"beamkit": ours, "transformers": with_transformers, "ctranslate2": with_ctranslate2}
+    loader = {"beamkit": ours, "transformers": with_transformers}
+    loader |= {"ctranslate2": with_ctranslate2, "openvino": with_openvino}
     return loader[name.partition("-")[0]](*arguments, **options)

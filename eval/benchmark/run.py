@@ -1,58 +1,75 @@
-"""beamkit's embedded engine against transformers and CTranslate2, on the CPU, in one go.
+"""beamkit's embedded engine against transformers, CTranslate2 and OpenVINO GenAI, on the CPU.
 
     python -m eval.benchmark.run DATA [WORKLOAD ...]
 
 DATA holds wmt14/newstest2014.{en,de}, cnndm/articles.jsonl and spider/. The contenders take turns,
-each time in a new process. Loading and tokenizing are not timed.
+each time in a new process. Imports and loading are timed apart from decoding; tokenizing is not.
 """
 
 import argparse
 import json
 import multiprocessing
-import resource
+import re
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from eval.benchmark import contenders
 from eval.benchmark.workloads import WORKLOADS
 
+FIGURES = ("loading", "seconds", "peak_gb")
 
-def measure(arguments, name, contender, options):
+
+def measure(contender, *arguments, **options):
+    started = time.perf_counter()
+    decode = contenders.load(contender, *arguments, **options)
+    loaded = time.perf_counter()
+    outputs = decode()
+    seconds = {"loading": loaded - started, "seconds": time.perf_counter() - loaded}
+    # Unlike getrusage's, this peak starts anew with the process.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    figures = seconds | {"peak_gb": peak * 1024 / 1e9}
+    return outputs, {name: [round(value, 2)] for name, value in figures.items()}
+
+
+def in_new_process(function, *arguments, **options):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments, **options).result()
+
+
+def apart(arguments, name, contender, options, rows=None):
     import sacrebleu
     import transformers
 
-    from eval.benchmark import contenders
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     workload = WORKLOADS[name]
     tokenizer = transformers.AutoTokenizer.from_pretrained(workload.model)
-    inputs = workload.read(arguments.data, tokenizer, arguments.rows or workload.rows)
+    inputs = workload.read(arguments.data, tokenizer, rows or arguments.rows or workload.rows)
     settings = dict(workload.settings)
     if "eos_token_ids" in settings:
         settings["eos_token_ids"] = tokenizer.convert_tokens_to_ids(settings["eos_token_ids"])
-    decode = contenders.load(contender, workload.model, tokenizer, inputs, settings, **options)
-    started = time.perf_counter()
-    outputs = decode()
-    seconds = round(time.perf_counter() - started, 2)
+    outputs, figures = in_new_process(
+        measure, contender, workload.model, inputs, settings, **options
+    )
+    # Not every contender returns the token that ended a text.
+    ends = settings.get("eos_token_ids", ())
+    outputs = [[token for token in output if token not in ends] for output in outputs]
     texts = [text.strip() for text in tokenizer.batch_decode(outputs, skip_special_tokens=True)]
-    return {
-        "options": options,
-        "seconds": [seconds],
-        "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
-        "bleu": inputs.references and sacrebleu.corpus_bleu(texts, [inputs.references]).score,
-        "texts": texts,
-    }
+    bleu = inputs.references and sacrebleu.corpus_bleu(texts, [inputs.references]).score
+    return figures | {"options": options, "bleu": bleu, "texts": texts}
 
 
-def apart(*arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, *arguments).result()
+def prepare(arguments, name, contender, choices):
+    """Convert the model, or fill beamkit's cache."""
+    if contender.startswith("ctranslate2"):
+        in_new_process(contenders.convert_for_ctranslate2, WORKLOADS[name].model)
+    elif contender.startswith("beamkit"):
+        apart(arguments, name, contender, {key: own[0] for key, own in choices.items()}, rows=1)
 
 
 def best_options(arguments, name, contender, choices):
     """With --tune, one setting after another takes whichever of its values is fastest."""
+    prepare(arguments, name, contender, choices)
     best = {option: values[0] for option, values in choices.items()}
     others = [(option, value) for option, values in choices.items() for value in values[1:]]
 
@@ -79,18 +96,19 @@ def compare(arguments, name):
     for _ in range(arguments.repeats):
         for contender, options in chosen.items():
             own = apart(arguments, name, contender, options)
-            earlier = found[contender]["seconds"] if contender in found else []
-            found[contender] = own | {"seconds": earlier + own["seconds"]}
+            earlier = found.get(contender, {})
+            found[contender] = own | {key: earlier.get(key, []) + own[key] for key in FIGURES}
     return found
 
 
 def describe(contender, own, ours):
-    median, base = statistics.median(own["seconds"]), statistics.median(ours["seconds"])
+    loading, median, peak = (statistics.median(own[key]) for key in FIGURES)
+    base = statistics.median(ours["seconds"])
     same = sum(a == b for a, b in zip(own["texts"], ours["texts"], strict=True))
     bleu = f"  BLEU {own['bleu']:.2f}" if own["bleu"] is not None else ""
     return (
-        f"  {contender:20}{median:7.1f} s {median / base:5.2f}x  same text {same}/"
-        f"{len(own['texts'])}{bleu}  peak {own['peak_gb']:.2f} GB  "
+        f"  {contender:24}{median:7.1f} s {median / base:5.2f}x  same text {same}/"
+        f"{len(own['texts'])}{bleu}  loading {loading:.1f} s  peak {peak:.2f} GB  "
         f"{own['seconds']} {own['options'] or ''}"
     )
 

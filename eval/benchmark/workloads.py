@@ -33,6 +33,11 @@ def wmt14(data: Path, tokenizer, rows: int) -> Inputs:
     return Inputs(prompts["input_ids"], target)
 
 
+def wmt14_into_french(data: Path, tokenizer, rows: int) -> Inputs:
+    source = (data / "wmt14" / "newstest2014.en").read_text("utf-8").split("\n")[:rows]
+    return Inputs(tokenizer([f"translate English to French: {line}" for line in source]).input_ids)
+
+
 def cnndm(data: Path, tokenizer, rows: int) -> Inputs:
     lines = (data / "cnndm" / "articles.jsonl").read_text("utf-8").split("\n")[:rows]
     articles = [json.loads(line)["article"] for line in lines]
@@ -70,6 +75,11 @@ def _ctranslate2(*batches: int, dtype: str = "float32") -> dict[str, tuple]:
     return {"heap": (True, False), "batch": batches, **setup}
 
 
+def _openvino(dtype: str, *arithmetic: str) -> dict[str, tuple]:
+    return {"dtype": (dtype,), "arithmetic": arithmetic, "batched_tokens": (1024, 256, 4096)}
+
+
+_SHORTLIST = {"dtype": ("int8",), "shortlist": (512,)}
 _TRANSLATION = {"beam_width": 4, "length_penalty": 1.0, "early_stopping": True, "max_tokens": 200}
 WORKLOADS = {
     "t5": Workload(
@@ -93,6 +103,18 @@ WORKLOADS = {
             "beamkit-screen": {"screen": (8,)},
             "beamkit-int8": {"dtype": ("int8",)},
             "beamkit-int8-screen": {"dtype": ("int8",), "screen": (8,)},
+            "beamkit-int8-shortlist": _SHORTLIST,
+            "ctranslate2-int8": _ctranslate2(16, 32, 64, dtype="int8"),
+        },
+    ),
+    "t5-french": Workload(
+        "google-t5/t5-small",
+        wmt14_into_french,
+        300,
+        _TRANSLATION,
+        {
+            "beamkit": {},
+            "beamkit-int8-shortlist": _SHORTLIST,
             "ctranslate2-int8": _ctranslate2(16, 32, 64, dtype="int8"),
         },
     ),
@@ -122,6 +144,14 @@ WORKLOADS = {
         36,
         # Besides EOS, a closing fence or a semicolon ends the query.
         {**_TRANSLATION, "max_tokens": 96, "eos_token_ids": ["<|im_end|>", "```", ";"]},
-        {"beamkit": {}, "ctranslate2": _ctranslate2(1, 4)},
+        {
+            "beamkit": {},
+            "openvino": _openvino("float32", "f32"),
+            "beamkit-bfloat16": {"dtype": ("bfloat16",)},
+            "openvino-bfloat16": _openvino("bfloat16", "bf16"),
+            "beamkit-int8": {"dtype": ("int8",)},
+            "openvino-int8": _openvino("int8", "f32", "bf16"),
+            "ctranslate2": _ctranslate2(1, 4),
+        },
     ),
 }

@@ -1,4 +1,4 @@
-"""int8, bfloat16, screening and shortlists: near float32, and never dependent on a row's neighbours."""
+"""The lossy modes: near float32, and never dependent on a row's neighbours."""
 
 import pytest
 import torch
