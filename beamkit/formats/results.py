@@ -31,13 +31,17 @@ _LINE_BREAK = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one row. `flags` mark a row that has a prediction but deserves a look."""
+    """What became of one row. `flags` mark a row that has a prediction but deserves a look.
+
+    `extra` has the values of the task's own columns.
+    """
 
     prediction: str | None
     nbest: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None
     flags: tuple[str, ...] = ()
     answer: Answer | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
 
 
 def result_prefixes(columns: Sequence[str]) -> list[str]:
@@ -90,6 +94,7 @@ class Results:
     record: Mapping[str, Any] = field(default_factory=dict)
     has_answers: bool = False
     several: Sequence[str] = ()
+    extra_columns: Mapping[str, str] = field(default_factory=dict)  # with Arrow's names for types
 
     @property
     def prefixes(self) -> list[str]:
@@ -103,7 +108,7 @@ class Results:
         hypothesis = pa.struct([*HYPOTHESIS_FIELDS.items(), *self.extra_fields.items()])
         kinds = {"prediction": pa.string(), "nbest": pa.list_(hypothesis), "error": pa.string()}
         kinds |= {"answer": _ANSWER} if self.has_answers else {}
-        kinds["flags"] = pa.list_(pa.string())
+        kinds |= {**self.extra_columns, "flags": pa.list_(pa.string())}
         kinds = {prefix + name: kind for prefix in self.prefixes for name, kind in kinds.items()}
         if taken := [name for name in kinds if name in self.source.columns]:
             raise DataError(
@@ -114,6 +119,8 @@ class Results:
 
     def _values(self, outcome: Outcome, for_arrow: bool) -> Row:
         values = vars(outcome) | {"flags": list(outcome.flags)}
+        extra = values.pop("extra")
+        values |= {name: extra.get(name) for name in self.extra_columns}
         if not self.has_answers:
             del values["answer"]
         elif for_arrow and outcome.answer:

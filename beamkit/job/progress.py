@@ -24,6 +24,11 @@ _FLAGS = {
     "length_ratio": "much longer or shorter than their source",
     "lost_characters": "with characters that the model lacks left out",
     "lost_placeholder": "with a placeholder, tag or URL missing",
+    "numbers_changed": "in which a number, unit or time has changed",
+    "copied": "with a sentence that came back unchanged",
+    "unsure": "with a low estimate of quality",
+    "not_estimated": "that the second model could not judge",
+    "several_matches": "for which the memory has several translations",
     "pieced": "translated in pieces, to keep placeholders or terms",
     "cut_sentence": "with a sentence so long that it was translated in parts",
     "untranslated": "mostly in characters that the model lacks, which were copied",
@@ -40,6 +45,7 @@ class Summary:
     rows: int = 0
     errors: int = 0
     resumed_rows: int = 0
+    reused_rows: int = 0  # that came whole from a translation memory
     flagged_rows: int = 0
     load_seconds: float = 0.0
     decode_seconds: float = 0.0
@@ -75,6 +81,7 @@ class Summary:
 
     def count(self, outcome: Outcome) -> None:
         self.rows += 1
+        self.reused_rows += outcome.extra.get("origin") in ("memory", "adapted")
         self.flagged_rows += bool(outcome.flags)
         self.flags.update(outcome.flags)
         for flag in outcome.flags:
@@ -118,7 +125,8 @@ class Reporter:
     def close(self, summary: Summary, with_failures: bool, place: Callable[[int], str]) -> None:
         """`place` names a row, given its number."""
         flagged = f", {summary.flagged_rows} flagged" if summary.flagged_rows else ""
-        self.note(f"{summary.rows} rows in {summary.decode_seconds:.1f} s{flagged}.")
+        reused = f", {summary.reused_rows} from the memory" if summary.reused_rows else ""
+        self.note(f"{summary.rows} rows in {summary.decode_seconds:.1f} s{reused}{flagged}.")
         for flag, count in summary.flags.items():
             rows = ", ".join(place(row).split()[0] for row in summary.first_flagged[flag])
             meaning = f"{_FLAGS[flag]} ({flag})" if flag in _FLAGS else f"flagged {flag}"

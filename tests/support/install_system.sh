@@ -1,12 +1,13 @@
 #!/bin/sh
-# Installs what the tests need and pip cannot give: PostgreSQL and MariaDB, a C++ compiler and libnuma
-# for vLLM's CPU build, and Python's venv module. It does nothing where they are there already.
+# Installs what the tests need and pip cannot give: PostgreSQL, MariaDB, Chromium, a C++ compiler and
+# libnuma for vLLM's CPU build, and Python's venv module. It does nothing where they are there already.
 set -eu
 
 missing=""
 command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
     [ -x .venv-postgres/bin/initdb ] || missing="$missing postgresql"
 command -v mariadbd >/dev/null || [ -x /usr/sbin/mariadbd ] || missing="$missing mariadb-server"
+command -v chromium >/dev/null || command -v google-chrome >/dev/null || missing="$missing chromium"
 command -v g++ >/dev/null || missing="$missing g++"
 "${PYTHON:-python3}" -c "import ctypes; ctypes.CDLL('libnuma.so.1')" 2>/dev/null ||
     missing="$missing libnuma1"
