@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from beamkit.api import (
         generate,
         load,
+        rescore,
         run_recipe,
         score,
         show,
@@ -49,6 +50,7 @@ __all__ = [
     "VariableWidth",
     "generate",
     "load",
+    "rescore",
     "run_recipe",
     "score",
     "show",

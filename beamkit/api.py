@@ -55,6 +55,10 @@ def _decode(
     from beamkit.formats.source import arrow_errors
 
     settings.setdefault("quiet", not progress)
+    if callable(settings.get("rerank")):
+        if settings.get("rerank_model") is not None:
+            raise UsageError("A function and --rerank-model both choose the best. Give one.")
+        settings["rerank_model"] = settings.pop("rerank")
     base = BeamParams() if params is None else params
     job = COMMANDS[name].from_keywords(settings, input=data, params=base)
     if job.format is not None and job.output is None:
@@ -75,6 +79,7 @@ def translate(data: Any, source: str, target: str, **settings: Any) -> "Dataset"
     `data` is a Path, one text, a list, an Arrow table, a data frame or a Dataset. The settings are
     those of `beamkit translate`; `model` may also be a loaded engine, `params` is a BeamParams, and
     `progress=True` shows a bar. With `output=`, the job also writes that file, and resumes.
+    `rerank` may be a function from a source and its candidates' texts to a score for each.
     """
     return _decode("translate", data, source=source, target=target, **settings)
 
@@ -99,6 +104,15 @@ def text_to_sql(data: Any, db: str | os.PathLike[str], **settings: Any) -> "Data
     settings are those of `beamkit sql`; the rest, and the result, are as for `translate`.
     """
     return _decode("sql", data, db=db, **settings)
+
+
+@_taking(COMMANDS["rescore"].settings)
+def rescore(data: Any, **settings: Any) -> "Dataset":
+    """Score each row's `target_column`, a text or a list of texts, as the model's output.
+
+    `nbest` holds them best first. The rest is as for `translate`.
+    """
+    return _decode("rescore", data, **settings)
 
 
 @warnings_with_keywords()

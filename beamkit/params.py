@@ -312,3 +312,10 @@ SCORING_FIELDS = (
 
 def for_scoring(params: BeamParams) -> BeamParams:
     return BeamParams(**{name: getattr(params, name) for name in SCORING_FIELDS})
+
+
+def check_scoring(params: BeamParams) -> None:
+    kept = for_scoring(params)
+    for field in fields(params):
+        if getattr(params, field.name) != getattr(kept, field.name):
+            raise UsageError(f"{field.name} steers a search, and has no effect on a given text.")

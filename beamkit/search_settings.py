@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from beamkit.errors import UsageError
 from beamkit.params import (
+    SCORING_FIELDS,
     BeamParams,
     Constraints,
     DiverseGroups,
@@ -14,6 +15,7 @@ from beamkit.params import (
     Sampling,
     Strategy,
     VariableWidth,
+    check_scoring,
 )
 from beamkit.setting import Setting, Settings, suggestion
 
@@ -49,6 +51,25 @@ class SearchSettings:
         if not isinstance(base := values.get("params", BeamParams()), BeamParams):
             raise UsageError(f"params must be a BeamParams; got {base!r:.60}.")
         return params_by_name({name: values.get(name) for name in cls.declared}, base)
+
+
+class ScoringSettings(SearchSettings):
+    """Those that bear on the score of a given text, and on how many are kept."""
+
+    declared = {
+        name: setting
+        for name, setting in BeamParams.declared.items()
+        if name in (*SCORING_FIELDS, "n_best")
+    } | {
+        "ignore_eos": dataclasses.replace(
+            BeamParams.declared["ignore_eos"], help="Do not score the EOS after a text."
+        )
+    }
+
+    @classmethod
+    def build(cls, values: Mapping[str, Any]) -> BeamParams:
+        check_scoring(dataclasses.replace(params := super().build(values), n_best=None))
+        return params
 
 
 SEARCH_NAMES = frozenset({*_PLAIN, *_CONSTRAINTS, *SearchSettings.declared})

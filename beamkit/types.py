@@ -28,6 +28,7 @@ class Request:
     params: BeamParams = BeamParams()
     shared_tokens: int = 0
     targets: Sequence[Prompt] | None = None
+    for_reranker: bool = False  # within a job that has a second model
 
 
 @dataclass(frozen=True)

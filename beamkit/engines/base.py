@@ -12,8 +12,7 @@ from beamkit.engines.options import EngineOptions
 from beamkit.errors import UnsupportedError, UsageError
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve_settings, settings_not_applied
-from beamkit.models.targets import check_scoring
-from beamkit.params import BeamParams
+from beamkit.params import BeamParams, check_scoring
 from beamkit.search.trellis import Path
 from beamkit.types import FinishReason, Hypothesis, Prompt, Request, Result, SearchSpec
 

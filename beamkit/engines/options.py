@@ -25,7 +25,9 @@ def _with_underscores(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _models(given: Any) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+    return tuple(
+        os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)
+    )
 
 
 @dataclass(frozen=True)

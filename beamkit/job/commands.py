@@ -9,7 +9,7 @@ from beamkit.errors import UsageError
 from beamkit.job.settings import Job
 from beamkit.scoring.kinds import KINDS
 from beamkit.scoring.settings import SqlScoring, TextScoring
-from beamkit.search_settings import SearchSettings
+from beamkit.search_settings import ScoringSettings, SearchSettings
 from beamkit.setting import Setting, from_words, suggestion
 from beamkit.tasks import TASKS, Task
 from beamkit.viewer.settings import Showing
@@ -69,7 +69,8 @@ def _command(name: str, kind: Any, help: str | None = None, **chosen: Any) -> Co
 
 
 def decoding_command(task: type[Task]) -> Command:
-    return _command(task.name, Job, task.__doc__, task=task, params=SearchSettings)
+    params = SearchSettings if task.searches else ScoringSettings
+    return _command(task.name, Job, task.__doc__, task=task, params=params)
 
 
 COMMANDS = {

@@ -20,7 +20,7 @@ Rotation = Layer
 class Heads(NamedTuple):
     """The shape of one layer's attention."""
 
-    count: int
+    query_count: int
     kv_count: int
     size: int
     soft_cap: float | None = None  # the bound that tanh puts on its scores

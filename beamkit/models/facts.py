@@ -20,6 +20,7 @@ class Facts(NamedTuple):
     is_quantized: bool
     rope_type: str | None
     tasks: dict[str, Any]  # T5's prefixes and their settings
+    is_classifier: bool = False  # as a cross-encoder is
 
     @staticmethod
     def of(config: Any, tokenizer: Any) -> "Facts":
@@ -42,4 +43,7 @@ class Facts(NamedTuple):
             is_quantized=bool(getattr(config, "quantization_config", None)),
             rope_type=(getattr(text, "rope_parameters", None) or {}).get("rope_type"),
             tasks=getattr(config, "task_specific_params", None) or {},
+            is_classifier=any(
+                name.endswith("ForSequenceClassification") for name in config.architectures or ()
+            ),
         )

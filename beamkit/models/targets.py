@@ -5,16 +5,28 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import NamedTuple
 
-from beamkit.errors import RowError, UsageError
+from beamkit.errors import RowError
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve
-from beamkit.params import BeamParams, for_scoring
+from beamkit.params import check_scoring
 from beamkit.search.length import OFFSETS, length_divisor
 from beamkit.types import Hypothesis, Prompt, Request, Result, SearchSpec
 
 Tokens = tuple[int, ...]
 # T5's decoder has no limit of its own, and its attention takes memory by the square of a length.
 _LONGEST_WITHOUT_LIMIT = 4096
+
+
+class GivenText(NamedTuple):
+    """One target. Its `context`, a source or the start of a prompt, is computed once for all."""
+
+    context: Tokens
+    lead: Tokens  # what the decoder reads between the context and the target
+    target: Tokens
+
+    @property
+    def inputs(self) -> Tokens:
+        return self.lead + self.target[:-1]
 
 
 class Scoring(NamedTuple):
@@ -29,12 +41,15 @@ class Scoring(NamedTuple):
     def seen(self) -> Tokens:
         return self.spec.prompt_ids
 
-
-def check_scoring(params: BeamParams) -> None:
-    kept = for_scoring(params)
-    for field in dataclasses.fields(params):
-        if getattr(params, field.name) != getattr(kept, field.name):
-            raise UsageError(f"{field.name} steers a search, and has no effect on a given text.")
+    def texts(self) -> list[GivenText]:
+        seen, count = self.seen, len(set(self.targets))
+        if self.source:
+            return [GivenText(self.source, seen, target) for target in self.targets]
+        cut = max(0, min(self.request.shared_tokens, len(seen) - 1))
+        # The tokens that other requests share too, or the whole prompt: whichever saves more.
+        if (count - 1) * (len(seen) - 1 - cut) > cut:
+            cut = len(seen) - 1
+        return [GivenText(seen[:cut], seen[cut:], target) for target in self.targets]
 
 
 def _opening(info: ModelInfo, spec: SearchSpec) -> Tokens:

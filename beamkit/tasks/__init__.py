@@ -5,8 +5,9 @@ A task's own module declares its settings and imports nothing heavy, so the comm
 
 from beamkit.tasks.base import Task
 from beamkit.tasks.generate import Generate
+from beamkit.tasks.rescore import Rescore
 from beamkit.tasks.sql import TextToSql
 from beamkit.tasks.summarize import Summarize
 from beamkit.tasks.translate import Translate
 
-TASKS: tuple[type[Task], ...] = (Translate, Summarize, Generate, TextToSql)
+TASKS: tuple[type[Task], ...] = (Translate, Summarize, Generate, TextToSql, Rescore)

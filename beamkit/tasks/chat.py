@@ -122,11 +122,31 @@ class Chat:
         text = self._render(messages)
         if not self.thinks and text.rstrip().endswith(THINK):  # the template has no switch
             text = f"{text.rstrip()}\n\n{END_THINK}\n\n"
-        first, *others = (text + opening).split(_CUT)
-        tokens = self.info.encode(first, special_tokens=False)
+        return self._in_pieces(text + opening)
+
+    def _in_pieces(self, text: str, continues: bool = False) -> tuple[int, ...]:
+        first, *others = text.split(_CUT)
+        tokens = continuation(self.info, first) if continues else self.info.encode(first, False)
         for piece in others:
             tokens += continuation(self.info, piece)
         return tuple(tokens)
+
+    @cached_property
+    def _ends_in_space(self) -> bool:
+        return self._render([self.user(_PROBE)])[-1:].isspace()
+
+    def answer(self, text: str) -> tuple[int, ...]:
+        """The tokens of a user's text as the model's answer, without its end."""
+        return self._in_pieces(literal(self.info, text), self._ends_in_space)
+
+    def end_of_turn(self, eos_ids: Sequence[int]) -> tuple[int, ...]:
+        """Of several EOS tokens, as Gemma has, the one that the template puts after an answer."""
+        after: list[int] = []
+        with contextlib.suppress(RowError):
+            turns = [self.user("?"), {"role": "assistant", "content": _PROBE}, self.user("?")]
+            after = self.info.encode(self._render(turns).partition(_PROBE)[2], False)
+        likeliest = [*after, self.info.light_tokenizer.eos_token_id, *eos_ids]
+        return tuple(token for token in likeliest if token in eos_ids)[:1]
 
 
 def continuation(info: ModelInfo, text: str) -> list[int]:

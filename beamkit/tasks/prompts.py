@@ -70,21 +70,42 @@ class Prompter:
             return chat.tokens([chat.user(content)])
         return tuple(self.info.encode(self.template.replace(PLACE, text), limit=limit))
 
-    def fits(self, text: str) -> bool:
-        limit = prompt_limit(self.info, self.params)
+    def fits(self, text: str, limit: int | None = None) -> bool:
+        limit = limit or prompt_limit(self.info, self.params)
         return limit is None or len(self._encode(text)) <= limit
 
-    def __call__(self, text: str) -> tuple[tuple[int, ...], list[str]]:
+    def __call__(self, text: str, limit: int | None = None) -> tuple[tuple[int, ...], list[str]]:
         """The prompt, and a flag if the text was cut to fit. What surrounds it is never cut."""
-        tokens, limit = self._encode(text), prompt_limit(self.info, self.params)
+        tokens, limit = self._encode(text), limit or prompt_limit(self.info, self.params)
         if limit is None or len(tokens) <= limit or not self.params.truncate:
             return tokens, []
         if len(self._encode("")) >= limit:
             raise RowError(f"The prompt around the text leaves it none of the {limit} tokens.")
         if self.template.endswith(PLACE) and not self.chat:
             return self._encode(text, limit), ["truncated"]
-        kept = bisect.bisect(range(len(text)), False, key=lambda end: not self.fits(text[:end]))
+        kept = bisect.bisect(
+            range(len(text)), False, key=lambda end: not self.fits(text[:end], limit)
+        )
         return self._encode(text[: kept - 1]), ["truncated"]
+
+    def _conversation(self, chat: Chat, messages: list[Mapping[str, str]]) -> tuple[int, ...]:
+        info = self.info
+        if not all(
+            isinstance(one, Mapping) and {"role", "content"} <= set(one) for one in messages
+        ):
+            raise RowError("Each message of a conversation needs a role and a content.")
+        if self.template != PLACE:
+            raise RowError("A template applies to a text, and this row is a conversation.")
+        tokens = chat.tokens(literal(info, messages))
+        if len(tokens) > (limit := prompt_limit(info, self.params) or len(tokens)):
+            raise RowError(f"The conversation has {len(tokens)} tokens; {limit} fit. Shorten it.")
+        return tokens
+
+    def of_row(self, row: Row, limit: int | None = None) -> tuple[tuple[int, ...], list[str]]:
+        """For a chat, its text may be a whole conversation."""
+        if (chat := self.chat_format) and isinstance(row["text"], list):
+            return self._conversation(chat, row["text"]), []
+        return self(text_of(row), limit)
 
     def _without_codes(self, one: Hypothesis) -> Hypothesis:
         text = one.text
@@ -106,25 +127,8 @@ class PromptSolver(Solver):
     def __init__(self, prompter: Prompter):
         self._prompter, self.params = prompter, prompter.params
 
-    def _conversation(self, chat: Chat, messages: list[Mapping[str, str]]) -> tuple[int, ...]:
-        info = self._prompter.info
-        if not all(
-            isinstance(one, Mapping) and {"role", "content"} <= set(one) for one in messages
-        ):
-            raise RowError("Each message of a conversation needs a role and a content.")
-        if self._prompter.template != PLACE:
-            raise RowError("A template applies to a text, and this row is a conversation.")
-        tokens = chat.tokens(literal(info, messages))
-        if len(tokens) > (limit := prompt_limit(info, self.params) or len(tokens)):
-            raise RowError(f"The conversation has {len(tokens)} tokens; {limit} fit. Shorten it.")
-        return tokens
-
     def solve(self, row: Row) -> Solving:
-        flags: list[str] = []
-        if (chat := self._prompter.chat_format) and isinstance(row["text"], list):
-            prompt = self._conversation(chat, row["text"])
-        else:
-            prompt, flags = self._prompter(text_of(row))
+        prompt, flags = self._prompter.of_row(row)
         nbest, more = yield from self._prompter.search(prompt, self.params)
         flags += more
         if not self.params.constraints.structured:

@@ -1,15 +1,19 @@
 """A task at work: it yields a row's searches, and makes an outcome of their results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from beamkit.errors import RowError
 from beamkit.formats.columns import Row
 from beamkit.formats.results import Outcome
 from beamkit.params import BeamParams, for_scoring
+from beamkit.text.suspect import suspicions
 from beamkit.types import Hypothesis, Prompt, Result
+
+if TYPE_CHECKING:
+    from beamkit.models.info import ModelInfo
 
 MAX_TEXT_CHARACTERS = 1_000_000
 
@@ -21,6 +25,7 @@ class Search(NamedTuple):
     params: BeamParams
     shared_tokens: int = 0
     targets: tuple[Prompt, ...] | None = None
+    for_reranker: bool = False
 
 
 T = TypeVar("T")
@@ -38,20 +43,28 @@ class Solver(ABC):
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     needs_scores = False  # it uses `scored`, so an engine that cannot score is refused at the start
+    reranker: "ModelInfo | None" = None  # the model for its searches that are `for_reranker`
+    needs_prefixes = False
 
     @abstractmethod
     def solve(self, row: Row) -> Solving:
         """Raises RowError where the row fails."""
 
+    def flags_of(self, row: Row, entry: Mapping[str, Any]) -> Iterable[str]:
+        """Of a hypothesis that a reranker has put first, in place of the earlier best's."""
+        yield from ["cut_off"] * (entry["finish_reason"] == "length")
+        if not self.params.constraints.structured:
+            yield from suspicions(str(row["text"]), entry["text"])
+
     def close(self) -> None:  # noqa: B027
         """Release whatever it has opened."""
 
 
-def text_of(row: Row) -> str:
+def text_of(row: Row, what: str = "text") -> str:
     text = row["text"]
     if not isinstance(text, str):
         held = "nothing" if text is None else f"{type(text).__name__} {text!r:.40}"
-        raise RowError(f"The row has {held} where its text should be.")
+        raise RowError(f"The row has {held} where its {what} should be.")
     if len(text) > MAX_TEXT_CHARACTERS:
         raise RowError(
             f"The text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARACTERS:,}. "
@@ -62,6 +75,19 @@ def text_of(row: Row) -> str:
     except UnicodeEncodeError as error:
         raise RowError(f"The text is not valid Unicode: {error.reason}.") from error
     return text
+
+
+def edited(
+    work: Searching[T], edit: Callable[[Sequence[Search]], Sequence[Search]]
+) -> Searching[T]:
+    """`work`, with each round of its searches passed through `edit`."""
+    reply: Any = None
+    while True:
+        try:
+            asked = work.send(reply)
+        except StopIteration as stop:
+            return cast(T, stop.value)
+        reply = yield edit(asked) if isinstance(asked, Sequence) else asked
 
 
 def hypotheses(result: Result) -> list[Hypothesis]:

@@ -30,7 +30,7 @@ class Summarize(PromptedTask):
     def usual_columns(self) -> Sequence[str]:
         return "article", "document", "text", "input"
 
-    def _template(self, info: "ModelInfo") -> str:
+    def default_template(self, info: "ModelInfo") -> str:
         if info.is_encoder_decoder:
             tasks = info.facts.tasks
             return str(tasks.get("summarization", {}).get("prefix", "")) + PLACE
@@ -45,7 +45,7 @@ class Summarize(PromptedTask):
         from beamkit.tasks.prompts import Prompter, SummarySolver
 
         chat = info.has_chat_template and not info.is_encoder_decoder
-        template = self.template or self._template(info)
+        template = self.template or self.default_template(info)
         prompter = Prompter(info, params, template, chat, chat_args=self.chat_args)
         if prompter.chat_format:
             prompter.chat_format.check()

@@ -53,6 +53,9 @@ class BeamScheduling(scheduling.SchedulerHooks):
         self._running_groups += len(widths)
 
     def cacheable_tokens(self, request: Any, tokens: int) -> int:
+        # vLLM gives no log-probabilities for what it finds cached, so a target must stay out.
+        if (shared := wire.shared_tokens(request)) is not None:
+            return min(tokens, shared)
         # What the leader "generates" is a placeholder, and its blocks hold any beam's KV.
         return (
             min(tokens, request.num_prompt_tokens) if request.request_id in self.groups else tokens

@@ -1,7 +1,5 @@
 """The scores of given texts, against transformers' forward pass."""
 
-import random
-
 import pytest
 import torch
 from transformers import AutoTokenizer
@@ -11,32 +9,8 @@ from beamkit import BeamParams, Request
 from beamkit.errors import UsageError
 from beamkit.models.decoder import Decoder
 from tests.support import tokenizers
-from tests.support.models import VOCAB, tiny_model
-from tests.support.parity import direct_logprobs
-
-
-def random_requests(seed, count=14):
-    rng = random.Random(seed)
-
-    def tokens(most):
-        return rng.choices(range(3, VOCAB), k=rng.randint(1, most))
-
-    shared, requests = tokens(30), []
-    for index in range(count):
-        head = shared if index % 3 == 0 else []
-        targets = [tokens(25) for _ in range(rng.choice([1, 1, 2, 5]))]
-        requests.append(Request(index, head + tokens(40), BeamParams(), len(head), targets * 2))
-    return requests
-
-
-def assert_true_scores(engine, model, requests):
-    results = sorted(engine.run(requests), key=lambda result: result.id)
-    for request, result in zip(requests, results, strict=True):
-        assert [one.token_ids for one in result.hypotheses] == request.targets, result.error
-        for one in result.hypotheses[: len(request.targets) // 2 + 1]:
-            expected = direct_logprobs(model, request.prompt, one.token_ids)
-            assert one.token_logprobs == pytest.approx(expected, abs=1e-4)
-            assert one.score == pytest.approx(sum(expected) / len(expected), abs=1e-4)
+from tests.support.models import tiny_model
+from tests.support.scoring import assert_true_scores, random_requests
 
 
 @pytest.mark.parametrize(

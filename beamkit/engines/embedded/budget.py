@@ -84,7 +84,7 @@ class Budget:
         rows: int,
     ) -> "Budget":
         layers = decoder.attentions
-        width = max(info.facts.width, *(heads.count * heads.size for heads in layers))
+        width = max(info.facts.width, *(heads.query_count * heads.size for heads in layers))
         inner = info.facts.inner_width or 4 * width
         return Budget(
             bytes=size,
@@ -95,7 +95,7 @@ class Budget:
             itemsize=dtype.itemsize,
             # Some activation functions are several operations, and norms work in float32.
             token_bytes=(6 * inner + 12 * width) * dtype.itemsize + 3 * width * 4,
-            pair_bytes=3 * max(heads.count for heads in layers) * 4,
+            pair_bytes=3 * max(heads.query_count for heads in layers) * 4,
             most_pass_tokens=8192 if is_accelerator(device) else 1024,
         )
 

@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from beamkit.engines.embedded.budget import Budget, Tokens
+from beamkit.engines.embedded.budget import Budget
 from beamkit.engines.embedded.device import is_out_of_memory
 from beamkit.engines.embedded.prefill import PlacedPrompt, passes_over
 from beamkit.engines.embedded.prefixes import PrefixCache
@@ -20,7 +19,7 @@ from beamkit.models.encoder import encode_all
 from beamkit.models.info import ModelInfo
 from beamkit.models.kv import CellStore, Stores
 from beamkit.models.network import Network
-from beamkit.models.targets import Scoring, resolve_scoring, scored_result
+from beamkit.models.targets import GivenText, Scoring, resolve_scoring, scored_result
 from beamkit.models.teacher import TeacherAttention
 from beamkit.search.tables import upload
 from beamkit.types import Request, Result
@@ -29,32 +28,9 @@ from beamkit.types import Request, Result
 _CPU_LOGITS_BYTES = 24 * 2**20
 
 
-class _Text(NamedTuple):
-    """One target. Its `context`, a source or the start of a prompt, is computed once for all."""
-
-    context: Tokens
-    lead: Tokens  # what the decoder reads between the context and the target
-    target: Tokens
-
-    @property
-    def inputs(self) -> Tokens:
-        return self.lead + self.target[:-1]
-
-
-def _texts(scoring: Scoring) -> list[_Text]:
-    seen, count = scoring.seen, len(set(scoring.targets))
-    if scoring.source:
-        return [_Text(scoring.source, seen, target) for target in scoring.targets]
-    cut = max(0, min(scoring.request.shared_tokens, len(seen) - 1))
-    # Either the tokens that other requests share too, or the whole prompt: whichever saves more.
-    if (count - 1) * (len(seen) - 1 - cut) > cut:
-        cut = len(seen) - 1
-    return [_Text(seen[:cut], seen[cut:], target) for target in scoring.targets]
-
-
-def _batches(texts: Iterable[_Text], most: int) -> Iterator[list[_Text]]:
+def _batches(texts: Iterable[GivenText], most: int) -> Iterator[list[GivenText]]:
     """Of about `most` tokens, and of at most as many in their contexts beyond the first."""
-    batch: list[_Text] = []
+    batch: list[GivenText] = []
     tokens = contexts = 0
     for text in texts:
         tokens += len(text.inputs)
@@ -107,12 +83,12 @@ class Scorer:
             except BeamkitError as error:
                 yield Result(request.id, [], str(error))
             else:
-                accepted.append((scoring, _texts(scoring)))
+                accepted.append((scoring, scoring.texts()))
         # Neighbours of like length waste little on padding.
         accepted.sort(key=lambda one: (-len(one[1][0].context), one[1][0].context))
         distinct = dict.fromkeys(text for _, texts in accepted for text in texts)
         batches = _batches(distinct, self._tokens)
-        known: dict[_Text, list[float] | None] = {}
+        known: dict[GivenText, list[float] | None] = {}
         for scoring, texts in accepted:
             while not all(text in known for text in texts):
                 known |= self._within_memory(next(batches))
@@ -123,7 +99,7 @@ class Scorer:
                 error_text = "Out of memory, with this row alone. Shorten the row."
                 yield Result(scoring.request.id, [], error_text)
 
-    def _within_memory(self, texts: Sequence[_Text]) -> dict[_Text, list[float] | None]:
+    def _within_memory(self, texts: Sequence[GivenText]) -> dict[GivenText, list[float] | None]:
         """Half as many at a time, if memory runs out. None for a text that is too much alone."""
         try:
             return dict(zip(texts, self._logprobs(texts), strict=True))
@@ -136,7 +112,7 @@ class Scorer:
         return self._within_memory(texts[:half]) | self._within_memory(texts[half:])
 
     @torch.inference_mode()
-    def _logprobs(self, texts: Sequence[_Text]) -> list[list[float]]:
+    def _logprobs(self, texts: Sequence[GivenText]) -> list[list[float]]:
         # For each token that is read, the target's token that follows it, if one does.
         following = np.concatenate([(-1,) * (len(one.lead) - 1) + one.target for one in texts])
         passes = self._after_sources if self._info.is_encoder_decoder else self._after_prompts
@@ -151,7 +127,7 @@ class Scorer:
         values = iter(torch.cat(parts).tolist())
         return [list(itertools.islice(values, len(text.target))) for text in texts]
 
-    def _after_prompts(self, texts: Sequence[_Text]) -> Iterator[Tensor]:
+    def _after_prompts(self, texts: Sequence[GivenText]) -> Iterator[Tensor]:
         contexts, most = self._contexts, self._budget.pass_tokens
         if wanted := {text.context for text in texts} - {()}:
             contexts.hold(wanted, 0, most)
@@ -166,7 +142,7 @@ class Scorer:
         for rows in passes_over(placed, Stores(self._store, contexts.store, self._store), most):
             yield self._decoder.hidden(rows.token, rows.position, rows)
 
-    def _after_sources(self, texts: Sequence[_Text]) -> Iterator[Tensor]:
+    def _after_sources(self, texts: Sequence[GivenText]) -> Iterator[Tensor]:
         sources, lengths = [], []
         for source, own in itertools.groupby(texts, lambda text: text.context):
             sources.append(source)

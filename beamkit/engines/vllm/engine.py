@@ -1,6 +1,7 @@
 """The `Engine` over a vLLM `LLM` that runs the plugin."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -18,11 +19,13 @@ from beamkit.errors import BeamkitError, ModelError, RowError, UnsupportedError,
 from beamkit.models.checkpoint import lora_config
 from beamkit.models.families import FAMILIES
 from beamkit.models.info import ModelInfo
-from beamkit.models.settings import ResolvedRequest, resolve
+from beamkit.models.settings import resolve
+from beamkit.models.targets import GivenText, Scoring, resolve_scoring, scored_result
 from beamkit.params import BeamParams
 from beamkit.types import Request, Result, SearchSpec
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_Scores = tuple[Scoring, dict[GivenText, Any]]  # with each text's answer, once it has come
 
 
 def _is_float32(info: ModelInfo) -> bool:
@@ -48,6 +51,8 @@ def _llm_arguments(info: ModelInfo, options: EngineOptions) -> dict[str, Any]:
 
 
 class VllmEngine(Engine):
+    can_score = True
+
     def __init__(self, info: ModelInfo, llm: Any, lora: str | None = None):
         config = llm.llm_engine.vllm_config
         dtype = dtype_name(config.model_config.dtype)
@@ -95,27 +100,46 @@ class VllmEngine(Engine):
             )
         return spec
 
-    def _submission(self, request: Request) -> Submission:
+    def _submissions(self, request: Request, scorings: dict[int, _Scores]) -> list[Submission]:
+        """One for a search, and one for each distinct target."""
         try:
-            if request.targets is not None:
-                self.need_scores()
-            resolved: ResolvedRequest | RowError = resolve(
-                self.info, request.prompt, request.params
-            )
+            if request.targets is None:
+                resolved = resolve(self.info, request.prompt, request.params)
+                return [Submission(request.id, resolved, self._lora)]
+            self.need_scores()
+            scoring = resolve_scoring(self.info, request)
         except BeamkitError as error:
-            resolved = RowError(str(error))
-        return Submission(request.id, resolved, self._lora)
+            return [Submission(request.id, RowError(str(error)))]
+        scorings[request.id] = scoring, dict.fromkeys(texts := scoring.texts())
+        return [Submission(request.id, text, self._lora) for text in dict.fromkeys(texts)]
+
+    def _scored(self, scoring: Scoring, answers: Mapping[GivenText, Any]) -> Result:
+        for answer in answers.values():
+            if isinstance(answer, RowError):
+                return Result(scoring.request.id, [], str(answer))
+        logprobs = [answers[text][0].token_logprobs for text in scoring.texts()]
+        return scored_result(self.info, scoring, logprobs)
 
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
-        submissions = (self._submission(request) if request else None for request in requests)
+        scorings: dict[int, _Scores] = {}
+        submissions = itertools.chain.from_iterable(
+            self._submissions(request, scorings) if request else [None] for request in requests
+        )
         for submission, answer in search(self.llm, self.info, submissions, 2 * self._rows):
-            if isinstance(answer, RowError) or isinstance(submission.resolved, RowError):
+            if isinstance(asked := submission.resolved, GivenText):
+                answers = scorings[submission.id][1]
+                answers[asked] = answer
+                if all(answers.values()):
+                    yield self._scored(*scorings.pop(submission.id))
+            elif isinstance(answer, RowError) or isinstance(asked, RowError):
                 yield Result(submission.id, [], str(answer))
             else:
-                yield Result(
-                    submission.id,
-                    [hypothesis(self.info, submission.resolved.spec, path) for path in answer],
-                )
+                found = [hypothesis(self.info, asked.spec, path) for path in answer]
+                yield Result(submission.id, found)
+
+    def need_scores(self) -> None:
+        if "logits" in (mode := self.llm.llm_engine.vllm_config.model_config.logprobs_mode):
+            raise UnsupportedError(f"With logprobs_mode={mode}, vLLM cannot score. Leave that out.")
 
     def close(self) -> None:
         self.llm.llm_engine.engine_core.shutdown()

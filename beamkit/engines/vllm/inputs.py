@@ -13,6 +13,7 @@ from vllm.sampling_params import RequestOutputKind
 from beamkit.engines.vllm import wire
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import ResolvedRequest
+from beamkit.models.targets import GivenText
 from beamkit.types import SearchSpec
 
 # vLLM feeds encoders through its multimodal path alone, so a source is an item of this kind.
@@ -56,3 +57,23 @@ def sampling_params(spec: SearchSpec, catalogue: str | None = None) -> Any:
         extra_args={wire.KEY: wire.encode_spec(spec, catalogue)},
         skip_clone=True,
     )
+
+
+def scoring_input(info: ModelInfo, text: GivenText) -> tuple[Any, Any]:
+    """The prompt and the parameters. Under its salt, the cache holds the context and no more."""
+    shared = 0 if info.is_encoder_decoder else len(text.context)
+    params = SamplingParams(
+        temperature=0,
+        max_tokens=1,
+        prompt_logprobs=0,
+        skip_reading_prefix_cache=not shared,
+        detokenize=False,
+        watermarking=False,
+        output_kind=RequestOutputKind.FINAL_ONLY,
+        extra_args={wire.SHARED_KEY: b"%d" % shared},
+        skip_clone=True,
+    )
+    if info.is_encoder_decoder:
+        return encoder_decoder_input(text.context, text.lead + text.target), params
+    salt = hashlib.sha256(repr(text.context).encode()).hexdigest()
+    return tokens_input([*text.context, *text.lead, *text.target], cache_salt=salt), params

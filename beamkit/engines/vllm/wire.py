@@ -16,6 +16,9 @@ from beamkit.search.trellis import Path
 from beamkit.types import SearchSpec
 
 KEY = "beamkit"
+SHARED_KEY = (
+    "beamkit_shared"  # of a text to score: how many of its tokens may enter the prefix cache
+)
 _STRATEGIES = {kind.__name__: kind for kind in get_args(Strategy)}
 
 
@@ -46,6 +49,24 @@ def decode_spec(data: bytes, catalogues: Mapping[str, Sequence[str]] | None = No
     for name in ("prompt_ids", "eos_ids", "prefix_ids"):
         values[name] = tuple(values[name])
     return SearchSpec(**values)
+
+
+def shared_tokens(request: Any) -> int | None:
+    """None for a request of vLLM's scheduler that is no text to score."""
+    extra = request.sampling_params and request.sampling_params.extra_args
+    return int(count) if extra and isinstance(count := extra.get(SHARED_KEY), bytes) else None
+
+
+def decode_logprobs(output: Any, target: Sequence[int]) -> list[float]:
+    """Counted from the prompt's end: the runners differ in what they give for cached tokens."""
+    last = list(output.prompt_logprobs or ())[-len(target) :]
+    found = [
+        one[token].logprob for one, token in zip(last, target, strict=False) if one and token in one
+    ]
+    if len(found) != len(target):
+        reason = output.outputs[0].finish_reason
+        raise RowError(f"vLLM ended the request with {reason!r}, and without its scores.")
+    return found
 
 
 def encode_answer(answer: Sequence[Path] | str) -> dict[str, Any]:

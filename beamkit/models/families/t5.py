@@ -79,8 +79,9 @@ def convert(model: Any) -> Decoder:
     tied_umt5 = config.model_type == "umt5" and config.tie_word_embeddings
     scaled = config.model_type != "mt5" and getattr(config, "scale_decoder_outputs", tied_umt5)
     decoder = vars(_stack(model.decoder, config))
+    decoder["output_scale"] = config.d_model**-0.5 if scaled else 1.0
     return Decoder(
-        **decoder | {"output_scale": config.d_model**-0.5 if scaled else 1.0},
+        **decoder,
         head=Projection.of(model.lm_head),
         encoder=_stack(model.encoder, config),
     )

@@ -26,7 +26,7 @@ class Product(nn.Module):
 
     def __init__(self, product: Layer, like: Tensor):
         super().__init__()
-        self.forward, self.weight = product, like  # type: ignore[assignment]
+        self.forward, self.weight = product, like
 
 
 class Experts(nn.Module):
@@ -97,7 +97,7 @@ def check_layers(info: ModelInfo) -> None:
 def _empty_model(config: Any, dtype: torch.dtype) -> Any:
     """Its weights take no memory. The buffers that it works out, such as angles, are real."""
 
-    def on_meta(module: nn.Module, name: str, weight: nn.Parameter) -> nn.Parameter:
+    def on_meta(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
         return weight if weight.is_meta else nn.Parameter(weight.to("meta"), False)
 
     with nn.modules.module.register_module_parameter_registration_hook(on_meta):

@@ -114,6 +114,12 @@ def _language_tokens(tokenizer: Any) -> dict[str, int]:
     return _codes(tokenizer, _MBART_OR_NLLB_CODE)
 
 
+def needs_languages(info: ModelInfo) -> bool:
+    """Without them its tokenizer would mark every source as in a language of its own choice."""
+    is_coded = info.family in ("mbart", "m2m_100")
+    return is_coded and bool(_language_tokens(info.need_light_tokenizer()))
+
+
 def _coded(info: ModelInfo, choose: CodeChooser) -> PairPrompt:
     """mBART, M2M100 and NLLB: a code in the source, and one that opens the target."""
     tokenizer = info.tokenizer

@@ -1,0 +1,73 @@
+"""Starting each row's output with a text of its own."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from beamkit.errors import RowError, UsageError
+from beamkit.formats.columns import Row
+from beamkit.models.info import ModelInfo
+from beamkit.params import BeamParams
+from beamkit.tasks.base import PromptedTask
+from beamkit.tasks.solver import Search, Solver, Solving, edited
+
+# A solver is made once, with this for its prefix, and each row's own then takes its place.
+_STAND_IN = (0,)
+# A prefix is the start of the whole row's translation, as the model itself would write it.
+_WHOLE_ROW: Mapping[str, Any] = {
+    "split": False,
+    "protect": False,
+    "protect_pattern": (),
+    "memory": (),
+}
+
+
+def _prefix_of(row: Row) -> str:
+    """Without spaces at its end: to a tokenizer, a space is the start of the next word."""
+    if not isinstance(prefix := row["prefix"], str | int | float | None):
+        raise RowError(f"The row has {type(prefix).__name__} {prefix!r:.40} as its prefix.")
+    return "" if prefix is None or prefix != prefix else str(prefix).rstrip(" ")
+
+
+class _Prefixed(Solver):
+    needs_prefixes = True
+
+    def __init__(self, task: PromptedTask, info: ModelInfo, params: BeamParams):
+        if params.prefix:
+            raise UsageError("--prefix and --prefix-column contradict each other; give one.")
+        self._free = free = task.solver(info, params)
+        whole = replace(task, **{k: value for k, value in _WHOLE_ROW.items() if k in task.declared})
+        self._started = whole.solver(info, replace(params, prefix=_STAND_IN))
+        self.params, self.notes, self.warnings = free.params, free.notes, free.warnings
+        self.needs_scores = free.needs_scores
+
+    def solve(self, row: Row) -> Solving:
+        if not (prefix := _prefix_of(row)):
+            return (yield from self._free.solve(row))
+
+        def started(searches: Sequence[Search]) -> list[Search]:
+            own = [one for one in searches if one.params.prefix == _STAND_IN]
+            if len(own) > 1:
+                raise RowError("The row can be translated only in pieces, so it takes no prefix.")
+            return [
+                one._replace(params=replace(one.params, prefix=prefix)) if one in own else one
+                for one in searches
+            ]
+
+        outcome = yield from edited(self._started.solve(row), started)
+        if not outcome.nbest and outcome.error is None:
+            raise RowError("The row has a prefix, but no words from which to go on.")
+        return outcome
+
+    def flags_of(self, row: Row, entry: Mapping[str, Any]) -> Iterable[str]:
+        return self._free.flags_of(row, entry)
+
+    def close(self) -> None:
+        self._free.close()
+        self._started.close()
+
+
+def with_prefixes(task: PromptedTask, info: ModelInfo, params: BeamParams) -> Solver:
+    if task.prefix_column is None:
+        return task.solver(info, params)
+    return _Prefixed(task, info, params)

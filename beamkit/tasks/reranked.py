@@ -1,0 +1,149 @@
+"""A second opinion on each row's beam: from a model, a cross-encoder or a function."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from beamkit.errors import RowError, UsageError
+from beamkit.formats.columns import Row
+from beamkit.models.info import ModelInfo, load_info
+from beamkit.models.settings import resolve_settings
+from beamkit.params import BeamParams
+from beamkit.tasks.base import PromptedTask
+from beamkit.tasks.generate import Generate
+from beamkit.tasks.prefixed import with_prefixes
+from beamkit.tasks.solver import Search, Searching, Solver, Solving, edited, hypotheses, text_of
+from beamkit.tasks.summarize import Summarize
+from beamkit.tasks.text_scorer import TextScorer
+from beamkit.tasks.translate import Translate
+
+# From a row's input and its hypotheses' texts to a score for each.
+Judge = Callable[[Any, Sequence[str]], Searching[list[float]]]
+# For an instruction model, by the task's name and whether it judges backward.
+_TEMPLATES = {
+    ("summarize", True): "Write the text that this summary was made from.\n\n{text}",
+    ("generate", True): "Write the message that this answers.\n\n{text}",
+    ("sql", False): "Write a SQL query that answers this question.\n\n{text}",
+    ("sql", True): "Write the question that this SQL query answers.\n\n{text}",
+}
+# These say what was done with the input, so they hold whichever hypothesis is first.
+_OF_THE_INPUT = (
+    *("truncated", "narrowed", "cut_sentence", "untranslated", "pieced", "lost_characters"),
+)
+
+
+def _by_function(function: Callable[..., Any]) -> Judge:
+    def judge(source: Any, texts: Sequence[str]) -> Searching[list[float]]:
+        yield from ()
+        given = function(source, list(texts))
+        try:
+            scores = [float(one) for one in given]
+        except (TypeError, ValueError):
+            scores = []
+        if len(scores) != len(texts) or any(map(math.isnan, scores)):
+            raise UsageError(
+                f"The function given as rerank must return a number for each of its {len(texts)} "
+                f"texts; got {given!r:.80}."
+            )
+        return scores
+
+    return judge
+
+
+def _by_cross_encoder(source: Any, texts: Sequence[str]) -> Searching[list[float]]:
+    """Only its tokenizer knows how to join two texts, so the source travels as its bytes."""
+    prompt = tuple(text_of({"text": source}).encode())
+    (result,) = yield [Search(prompt, BeamParams(), 0, tuple(texts), True)]
+    return [one.score for one in hypotheses(result)]
+
+
+def _scorer(task: PromptedTask, info: ModelInfo, truncate: bool) -> TextScorer:
+    params = BeamParams(length_penalty=1, truncate=truncate)
+    backward, template = task.rerank_by == "backward", task.rerank_template
+    if isinstance(task, Translate):
+        source, target = task.languages()
+        return TextScorer(
+            info, params, (target, source) if backward else (source, target), template
+        )
+    chat = info.has_chat_template and not info.is_encoder_decoder
+    if isinstance(task, Generate) and not backward:
+        return TextScorer(info, params, None, template or task.template, chat and task.chat)
+    if isinstance(task, Summarize) and not backward:
+        template = template or task.template or task.default_template(info)
+    elif chat:
+        template = template or _TEMPLATES.get((task.name, backward))
+    return TextScorer(info, params, None, template, chat)
+
+
+def _by_model(scorer: TextScorer, backward: bool) -> Judge:
+    def judge(source: Any, texts: Sequence[str]) -> Searching[list[float]]:
+        if backward:
+            work = scorer(texts, [[text_of({"text": source})]] * len(texts))
+        else:
+            work = scorer([source], [texts])
+        found, _ = yield from edited(work, lambda all: [s._replace(for_reranker=True) for s in all])
+        return [one.score for own in found for one in own]
+
+    return judge
+
+
+class Reranked(Solver):
+    """The whole beam is judged, however few of its hypotheses are kept."""
+
+    def __init__(self, task: PromptedTask, info: ModelInfo, params: BeamParams):
+        plain = with_prefixes(task, info, params)
+        plain.close()
+        self.params, self.notes, self.warnings = plain.params, plain.notes, plain.warnings
+        self.needs_scores, self.needs_prefixes = plain.needs_scores, plain.needs_prefixes
+        spec = resolve_settings(info, self.params)
+        if spec.beam_width < 2:
+            raise UsageError("A reranker chooses among candidates. Raise --beam-width above 1.")
+        self._kept, self._judge = spec.n_best, self._make_judge(task)
+        self._weight = 1.0 if task.rerank_weight is None else task.rerank_weight
+        whole_beam = replace(params, beam_width=spec.beam_width, n_best=spec.beam_width)
+        self._solver = with_prefixes(task, info, whole_beam)
+
+    def _make_judge(self, task: PromptedTask) -> Judge:
+        if callable(task.rerank_model):
+            return _by_function(task.rerank_model)
+        self.reranker = info = load_info(task.rerank_model)
+        if info.facts.is_classifier:
+            if task.rerank_by or task.rerank_template:
+                raise UsageError(
+                    f"{info.name} is a cross-encoder, which reads both texts at once. Leave out "
+                    "--rerank-by and --rerank-template."
+                )
+            return _by_cross_encoder
+        scorer = _scorer(task, info, self.params.truncate)
+        self.notes, self.warnings = [*self.notes, *scorer.notes], [*self.warnings, *scorer.warnings]
+        return _by_model(scorer, task.rerank_by == "backward")
+
+    def _merit(self, one: dict[str, Any]) -> float:
+        parts = (1 - self._weight, one["score"]), (self._weight, one["rerank_score"])
+        return float(sum(weight * score for weight, score in parts if weight))
+
+    def solve(self, row: Row) -> Solving:
+        outcome = yield from self._solver.solve(row)
+        nbest: list[dict[str, Any]] = [one | {"rerank_score": None} for one in outcome.nbest]
+        flags = outcome.flags
+        # A query that fails is no rival to one that runs.
+        rivals = [one for one in nbest if one.get("verdict") == nbest[0].get("verdict")]
+        if outcome.error is None and rivals:
+            try:
+                scores = yield from self._judge(row["text"], [one["text"] for one in rivals])
+            except RowError:
+                return replace(outcome, nbest=nbest[: self._kept], flags=(*flags, "not_reranked"))
+            for one, score in zip(rivals, scores, strict=True):
+                one["rerank_score"] = score
+            others = [one for one in nbest if one["rerank_score"] is None]
+            rivals.sort(key=self._merit, reverse=True)
+            if rivals[0] is not nbest[0]:
+                kept = [flag for flag in flags if flag in _OF_THE_INPUT]
+                flags = (*kept, *self._solver.flags_of(row, rivals[0]))
+                outcome = replace(outcome, prediction=rivals[0]["text"], flags=flags)
+            nbest = rivals + others
+        return replace(outcome, nbest=nbest[: self._kept])
+
+    def close(self) -> None:
+        self._solver.close()
