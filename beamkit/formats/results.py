@@ -93,6 +93,7 @@ class Results:
     extra_fields: Mapping[str, str] = field(default_factory=dict)
     record: Mapping[str, Any] = field(default_factory=dict)
     has_answers: bool = False
+    has_score_cells: bool = False
     several: Sequence[str] = ()
     extra_columns: Mapping[str, str] = field(default_factory=dict)  # with Arrow's names for types
 
@@ -152,9 +153,12 @@ class Results:
         """For spreadsheets: a header, and then each row's cells. `nbest` is left out."""
         nbest, flags = ({prefix + name for prefix in self.prefixes} for name in ("nbest", "flags"))
         names = [x for x in (*self.source.columns, *self._own_schema().names) if x not in nbest]
-        yield list(names)
+        scored = self.prefixes if self.has_score_cells else []
+        yield [*names, *(f"{prefix}prediction_score" for prefix in scored)]
         for row in self.rows():
-            yield [" ".join(row[x]) if x in flags else as_text(row.get(x)) for x in names]
+            cells = [" ".join(row[x]) if x in flags else as_text(row.get(x)) for x in names]
+            lists = (row[f"{prefix}nbest"] for prefix in scored)
+            yield [*cells, *(repr(one[0]["score"]) if one else "" for one in lists)]
 
     def schema(self) -> pa.Schema:
         return pa.schema([*self.source.arrow_schema, *self._own_schema()])

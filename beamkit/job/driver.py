@@ -93,7 +93,7 @@ def run_job(job: Job, start: Starter = start_engine, keep: bool = False) -> Summ
     with ExitStack() as stack:
         for inputs in each[1:]:
             if isinstance(job.model, Engine):
-                inputs.job.task.solver(job.model.info, inputs.job.params).close()
+                inputs.job.task.whole_solver(job.model.info, inputs.job.params).close()
             else:
                 checked_model(inputs.job, announce=False)
         if firsts and start is start_engine:

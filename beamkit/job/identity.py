@@ -55,10 +55,11 @@ def identity(
 ) -> dict[str, Any]:
     """The record, and digests of what is read. The device, batch size and workers do not count."""
     written = [job.output, job.stats, getattr(job.task, "report", None)]
+    models = [record["model"], record["lora"], *job.engine_options.ensemble]
     return {
         **{name: value for name, value in record.items() if name != "device"},
         "given": plain(job.params),
         "input": rows_digest(source, record["columns"]),
-        "model_files": files_digest([record["model"], record["lora"]], written),
+        "model_files": files_digest([*models, record["task"].get("rerank_model")], written),
         "other_files": files_digest(other_files, written),
     }

@@ -106,7 +106,9 @@ def _documents(given: Job, job: Job, files: Files, in_memory: bool) -> Found | N
 
 
 def _columns(job: Job, source: Source, format: str, has_table: bool) -> list[dict[str, str]]:
-    columns = [job.task.columns(source, one) for one in job.repeated.get("column", [job.column])]
+    columns = [
+        job.task.all_columns(source, one) for one in job.repeated.get("column", [job.column])
+    ]
     if len(columns) > 1:
         if has_table and format in ("text", "moses"):
             raise UsageError(
@@ -157,8 +159,9 @@ def _for_one(job: Job, data: Source | Found, files: Files, in_memory: bool) -> I
     job = replace(job, task=task, params=task.constrained(job.params))
     columns = _columns(job, source, format, not in_memory)
     several = [one["text"] for one in columns] if len(columns) > 1 else []
-    results = Results(source, format, (), job.result_prefix, task.extra_fields)
+    results = Results(source, format, (), job.result_prefix, task.hypothesis_fields)
     results = replace(results, has_answers=task.has_answers, several=several)
+    results = replace(results, has_score_cells=not task.searches)  # there they are the result
     FORMATS[format].module.write(io.BytesIO(), results)  # so that it can refuse this input now
     return Inputs(job, results, table, project, columns, scores, paths[others:])
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from beamkit.engines.base import Engine
 from beamkit.engines.loader import Starter
 from beamkit.errors import UsageError
+from beamkit.job.equipping import equipped
 from beamkit.job.progress import Reporter
 from beamkit.job.record import changed, run_record
 from beamkit.job.settings import Job
@@ -36,18 +37,19 @@ def engine_runner(
     engine: Engine, job: Job, columns: Mapping[str, str], announce: bool = False
 ) -> Iterator[Runner]:
     # An engine may hold less context than the model does, so the solver takes its view.
-    with contextlib.closing(job.task.solver(engine.info, job.params)) as solver:
+    with contextlib.closing(job.task.whole_solver(engine.info, job.params)) as solver:
         record = run_record(job, engine, solver.params, columns)
         record["task"] |= job.task.added_to_record()
         if announce:
             _announce(solver, job)
-        yield Runner(record, lambda rows: solve_rows(engine, solver, rows))
+        with equipped(engine, solver) as ready:
+            yield Runner(record, lambda rows: solve_rows(ready, solver, rows))
 
 
 def checked_model(job: Job, announce: bool) -> ModelInfo:
     """Raises for a model that does not suit the job, without loading its weights."""
     info = load_info(job.model or job.task.default_model(), job.engine_options.revision)
-    with contextlib.closing(job.task.solver(info, job.params)) as trial:
+    with contextlib.closing(job.task.whole_solver(info, job.params)) as trial:
         resolve_settings(info, trial.params)
         if announce:
             _announce(trial, job)

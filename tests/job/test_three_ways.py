@@ -28,6 +28,7 @@ JOBS = {
     # This leaves the longest row no room, so the file has an error in it too.
     "summarize": ("rows.csv", {"max_tokens": 3, "template": "a " * 2015 + "{text}"}),
     "generate": ("rows.csv", {"chat": True, "choices": "choices.txt", "limit": 4}),
+    "rescore": ("rows.csv", {"column": "text", "target_column": "text", "chat": True}),
     "sql": (
         "questions.txt",
         {"db": "pets.sqlite", "max_tokens": 24, "prefix": "SELECT name FROM pet"}
@@ -50,7 +51,10 @@ def words(keys):
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
 @pytest.mark.parametrize("task", [task.name for task in TASKS])
 def test_the_same_job_gives_the_same_file(task, suffix):
-    name, keys = JOBS[task][0], COMMON | JOBS[task][1]
+    name, keys = (
+        JOBS[task][0],
+        ({"model": "model"} if task == "rescore" else COMMON) | JOBS[task][1],
+    )
     status = 3 if task == "summarize" else 0
     beamkit(task, name, *words(keys), "-o", f"command.{suffix}", status=status)
 
@@ -83,7 +87,10 @@ def test_no_option_is_missing_from_any_of_the_three(name):
     kind, _, metric = name.partition(" ")
     function = getattr(package, FUNCTIONS.get(kind, kind))
     arguments = {"translate": [[], "en", "de"], "sql": [[], "pets.sqlite"], "score": [metric, []]}
-    required = {"score sql": {"gold": [], "db": "pets.sqlite"}}.get(name, {})
+    required = {
+        "score sql": {"gold": [], "db": "pets.sqlite"},
+        "rescore": {"target_column": "a"},
+    }.get(name, {})
     for one in parser.params:
         setting = COMMANDS[name].settings[one.name]
         for flag in one.opts if one.param_type_name == "option" else ():
