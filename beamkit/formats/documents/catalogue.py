@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from beamkit.formats.documents.document import Document, Later
 from beamkit.formats.documents.editor import Editor
-from beamkit.formats.documents.message import add_message, add_plain, if_changed
+from beamkit.formats.documents.message import add_message, add_plain, if_changed, is_text
 from beamkit.formats.documents.plurals import CATEGORIES, add_forms, categories
 from beamkit.text.languages import Language
 
@@ -17,9 +17,6 @@ _METADATA = re.compile(
 # An object with one of the first keys, and no keys but these, is one string and notes about it.
 _MESSAGE = ("message", "defaultMessage", "string")
 _NOTES = ("description", "placeholders", "meaning", "context", "comment", "developer_comment", "id")
-_NOT_TEXT = re.compile(
-    r"#[\dA-Fa-f]{3,8}|:\w+|\.{0,2}/[\w./-]+|[a-z\d-]+([._][a-z\d-]{2,})+|[\W\d_]*"
-)
 _FORM = re.compile(rf"(.+_|)({'|'.join(CATEGORIES)})")
 
 
@@ -121,7 +118,7 @@ class Catalogue:
                 self._editor.replace(member.key_start - len(space), member.end, "")
 
     def add(self, node: Node, path: str = "") -> None:
-        if node.text is not None and not _NOT_TEXT.fullmatch(node.text):
+        if node.text is not None and is_text(node.text):
             self._replace(node, add_message(self._document, path, node.text))
         if not node.members:
             return

@@ -22,6 +22,7 @@ from beamkit.formats.documents.inline import (
     without_outer_space,
 )
 from beamkit.text.scripts import UNSPACED
+from beamkit.text.sentences import sentence_ends
 
 # A line break is a piece of text that reads so.
 NEWLINE = "\n"
@@ -30,6 +31,7 @@ _MOST_CUES = 6  # captions may have no punctuation at all
 # The longest pause in a sentence, in seconds: where it plainly goes on, and before a capital.
 _PAUSE, _PAUSE_BEFORE_CAPITAL = 3.0, 1.0
 _ENDED = regex.compile(r"""[\p{Sentence_Terminal}…:♪♫\])][\s"'”’»」]*\Z""")
+_DOTS_AT_END, _DOTS_AT_START = re.compile(r" ?(\.\.\.|…)\Z"), re.compile(r"(\.\.\.|…) ?")
 _NEW_SPEAKER = re.compile(r"\s*(?:[-–—](?!\d)|>>|[♪♫#])\s*")
 _WORD = regex.compile(
     rf"\s*(?:<\d+>)*(?:[{UNSPACED}]\p{{M}}*(?:\p{{P}}|</\d+>)*"
@@ -117,11 +119,29 @@ def _slots(cue: Cue, text: str) -> Iterator[_Slot]:
             yield _Slot(cue, without_outer_space(stretch, text), at == 0, at == len(groups) - 1)
 
 
-def _goes_on(last: _Slot, slot: _Slot) -> bool:
-    before, after = last.words.strip(), slot.words.strip()
+def _has_ended(before: str, after: str, language: str) -> bool:
+    if _DOTS_AT_END.search(before):
+        return not (_DOTS_AT_START.match(after) or after[0].islower())
+    if re.search(r"\w\.\Z", before):  # it may be that of `Mr.`
+        ends = sentence_ends(f"{before} {after}", language)
+        return len(before) in ends or len(before) + 1 in ends
+    return bool(_ENDED.search(before))
+
+
+def _leave_dots(last: _Slot, slot: _Slot, text: str) -> None:
+    """Those that carry a sentence from cue to cue stay in their places, out of its words."""
+    end, start = last.pieces[-1], slot.pieces[0]
+    if end.kind == "text" and (dots := _DOTS_AT_END.search(text, end.start, end.end)):
+        last.pieces[-1] = end._replace(end=dots.start(), text=end.text.removesuffix(dots[0]))
+    if start.kind == "text" and (dots := _DOTS_AT_START.match(text, start.start, start.end)):
+        slot.pieces[0] = start._replace(start=dots.end(), text=start.text.removeprefix(dots[0]))
+
+
+def _goes_on(last: _Slot, slot: _Slot, language: str) -> bool:
+    before, after = (collapsed(one.words).strip() for one in (last, slot))
     if not (last.may_go_on and slot.may_continue and last.is_movable and slot.is_movable):
         return False
-    if last.cue.voice != slot.cue.voice or _ENDED.search(before) or after[0] in "[(":
+    if last.cue.voice != slot.cue.voice or after[0] in "[(" or _has_ended(before, after, language):
         return False
     if before.isupper() != after.isupper() and len(before) > 2:  # a sign, or a title
         return False
@@ -192,11 +212,13 @@ def _add(document: Document, editor: Editor, slots: list[_Slot], spell: Spelling
 
 
 def add_cues(document: Document, editor: Editor, cues: Iterable[Cue], spell: Spelling) -> None:
-    sentence: list[_Slot] = []
+    sentence, language = list[_Slot](), document.source.code
     for slot in (slot for cue in cues for slot in _slots(cue, editor.text)):
-        if sentence and (len(sentence) == _MOST_CUES or not _goes_on(sentence[-1], slot)):
+        if sentence and (len(sentence) == _MOST_CUES or not _goes_on(sentence[-1], slot, language)):
             _add(document, editor, sentence, spell)
             sentence = []
+        if sentence:
+            _leave_dots(sentence[-1], slot, editor.text)
         sentence.append(slot)
     if sentence:
         _add(document, editor, sentence, spell)

@@ -7,8 +7,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 from beamkit.formats.documents.document import Document
 from beamkit.formats.documents.editor import Editor
-from beamkit.formats.documents.inline import Piece, add_inline, collapsed, has_letters, joined
-from beamkit.formats.documents.tags import TAG, TEMPLATE, Tags, escape
+from beamkit.formats.documents.inline import (
+    Piece,
+    add_inline,
+    collapsed,
+    has_letters,
+    joined,
+    partners,
+)
+from beamkit.formats.documents.tags import PHRASES, TAG, TEMPLATE, Tags, escape
 
 _TOKEN = re.compile(
     rf"(?P<mute><!--(?:-?>|.*?-->)|<!\[CDATA\[.*?\]\]>|<!(?!--)[^>]*>)|(?P<whole>{TEMPLATE})|{TAG}"
@@ -47,19 +54,35 @@ def _pieces(tags: Tags, text: str, at: int, end: int) -> Iterator[Piece]:
 
 
 def with_links_apart(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Links with no words between them, as in a menu, are no sentence."""
+    """Links or buttons with no words between them, as in a menu, are no sentence."""
     for _, group in itertools.groupby(pieces, lambda piece: piece.kind == "break"):
-        own = list(group)
-        is_link = [piece.text == "a" and piece.kind in ("open", "close") for piece in own]
-        inside = itertools.accumulate(is_link, lambda inside, edge: inside != edge)
-        is_menu = not has_letters(x for x, is_in in zip(own, inside, strict=True) if not is_in)
-        for piece, is_edge in zip(own, is_link, strict=True):
-            yield piece._replace(kind="break") if is_menu and is_edge else piece
+        own, edges, outside, at = list(group), set[int](), [], 0
+        partner = partners(own)
+        while at < len(own):
+            if own[at].kind == "open" and own[at].text.strip("<>") not in PHRASES and at in partner:
+                edges |= {at, at := partner[at]}
+            outside.append(own[at])
+            at += 1
+        if edges and not has_letters(outside):
+            own = [x._replace(kind="break") if at in edges else x for at, x in enumerate(own)]
+            yield from with_links_apart(own)
+        else:
+            yield from own
+
+
+def _with_sentences_whole(pieces: list[Piece]) -> Iterator[Piece]:
+    """A <br> that stands before a small letter is in the middle of a sentence."""
+    for before, piece, after in zip(
+        pieces[:1] + pieces, pieces, pieces[1:] + pieces[-1:], strict=False
+    ):
+        is_inside = piece.text == "br" and before.kind == after.kind == "text"
+        goes_on = is_inside and after.text.lstrip()[:1].islower() and before.text.strip()
+        yield piece._replace(kind="whole") if goes_on and piece.kind == "break" else piece
 
 
 def add_html(document: Document, editor: Editor, tags: Tags, start: int, end: int) -> None:
-    pieces = with_links_apart(joined(_pieces(tags, editor.text, start, end)))
-    add_inline(document, editor, pieces, escape, collapsed)
+    pieces = _with_sentences_whole(list(joined(_pieces(tags, editor.text, start, end))))
+    add_inline(document, editor, with_links_apart(pieces), escape, collapsed)
 
 
 def read(document: Document) -> Callable[[], bytes]:
@@ -68,8 +91,9 @@ def read(document: Document) -> Callable[[], bytes]:
     editor = Editor(document.text(encoding := _MEANT.get(name or "", name)))
     start = found.end() if (found := _FRONT_MATTER.match(editor.text)) else 0
     try:
-        add_html(document, editor, Tags(document, editor), start, len(editor.text))
+        add_html(document, editor, tags := Tags(document, editor), start, len(editor.text))
     except Unclosed as error:
         what, at = error.args
         raise document.malformed(editor.line(at), f"{what} is never closed") from None
+    tags.finish()
     return editor.writer(document.encoder(encoding))

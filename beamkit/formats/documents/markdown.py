@@ -78,4 +78,5 @@ def read(document: Document) -> Callable[[], bytes]:
             for begin, end in spans if quotes else [(spans[0][0], spans[-1][1])]:
                 with contextlib.suppress(Unclosed):
                     add_html(document, editor, texts.tags, begin, end)
+    texts.tags.finish()
     return editor.writer(document.encoder())

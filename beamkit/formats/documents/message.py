@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from beamkit.errors import RowError
 from beamkit.formats.documents.document import Document, Later, Segment
 from beamkit.formats.documents.inline import Piece, Tagged
 from beamkit.formats.documents.plurals import add_forms, categories
@@ -16,6 +17,15 @@ _CASE = re.compile(r"(\s*)(=?[\w.-]+)(\s*)\{")
 _END = re.compile(r"\s*\}")
 _TOKEN = re.compile(r"''|'[{}#](?:[^']|'')*'|\{[^{}]*\}|[^'{}#]+|.", re.DOTALL)
 _DEEPEST = 8
+# A colour, a Ruby symbol, a path, a key or a class's name, a switch, and what has no letters.
+_NOT_TEXT = re.compile(
+    r"#[\dA-Fa-f]{3,8}|:\w+|\.{0,2}/[\w./-]+|[a-z\d-]+([._][a-z\d-]{2,})+(\.[A-Z]\w+)?"
+    r"|true|false|[\W\d_]*"
+)
+
+
+def is_text(value: str) -> bool:
+    return not _NOT_TEXT.fullmatch(value)
 
 
 def as_format(source: str, translation: str) -> str:
@@ -24,6 +34,10 @@ def as_format(source: str, translation: str) -> str:
         known = sorted({"%%", *_DIRECTIVE.findall(source)}, key=len, reverse=True)
         signs = "|".join([*map(re.escape, known), "%"])
         translation = re.sub(signs, lambda found: found[0].ljust(2, "%"), translation)
+    if "{" in source and any(translation.count(sign) > source.count(sign) for sign in "{}"):
+        raise RowError(
+            f"The translation has a brace that is no placeholder's: {translation!r:.200}."
+        )
     if "{" in source and "'{" not in source:  # in ICU, l'{name} would quote the placeholder
         translation = re.sub(r"'(?=\{\w+[,}])", "’", translation)
     return translation
@@ -159,14 +173,17 @@ class _Icu:
         return lambda: "".join(map(_spelled, message)) if (x := later()) == _spelled(whole) else x
 
 
+def has_cases(text: str) -> bool:
+    """Whether it is a valid ICU message with a plural or a select."""
+    try:
+        return bool(_CHOICE.search(text)) and _parse(text)[1] == len(text)
+    except ValueError:
+        return False
+
+
 def add_message(document: Document, key: str, text: str) -> Later:
-    if _CHOICE.search(text):
-        try:
-            message, end = _parse(text)
-        except ValueError:
-            end = -1
-        if end == len(text):
-            return _Icu(document).add(key, message)
+    if has_cases(text):
+        return _Icu(document).add(key, _parse(text)[0])
     return add_plain(document, key, text).written
 
 

@@ -20,6 +20,7 @@ _COUNT = re.compile(
     r"\{\{\s*count\b[^{}]*\}\}|%?\{(?:count|n|num|number)\}|%\((?:count|counter|n|num|number)\)[sd]"
     r"|%(?:\d\$|\(\w+\))?l{0,2}[diu]"
 )
+_ONE = re.compile(r"(?i)(?<!\S)(?:one|1)(?= )")
 
 
 @functools.cache
@@ -87,11 +88,15 @@ def add_forms(
         if name == "other" or name not in given:
             return numbered(name, numbers) if has_many or name == "one" else general.written
         segment = add(name, name)
-        # Russian's singular is also for 21, which `One file` would not say.
-        if count and max(numbers, default=0) > 2 and _count_in(segment.text) is None:
+        if not count or len(numbers) < 2 or _count_in(segment.text):
+            return segment.written
+        # French's singular is also for 0, and Russian's for 21, which `One file` would not say.
+        if 1 in numbers and len(parts := _ONE.split(segment.text)) == 2:
+            segment.text, segment.write = count.join(parts), general.write
+            _with_number(segment, count, 1)
+        elif max(numbers) > 2:
             segment.text, segment.write = general.text, general.write
             _with_number(segment, count, max(numbers[:2]))
-            return lambda: segment.written() or general.written()
-        return segment.written
+        return lambda: segment.written() or general.written()
 
     return {name: form(name, numbers) for name, numbers in forms.items()}

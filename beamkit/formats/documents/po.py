@@ -11,7 +11,7 @@ from babel.messages.plurals import get_plural
 from beamkit.errors import DataError, RowError
 from beamkit.formats.documents.document import Document, Later, Segment
 from beamkit.formats.documents.editor import Editor
-from beamkit.formats.documents.message import add_message, add_plain, as_format
+from beamkit.formats.documents.message import add_message, add_plain, as_format, has_cases
 from beamkit.formats.documents.plurals import NUMBERS, add_forms, locale_of
 from beamkit.messages import warn
 
@@ -21,7 +21,7 @@ _ITEM = re.compile(
 )
 _ORDER = re.compile(r"(msgctxt )?msgid (msgstr|msgid_plural( msgstr\[\d+\])+)")
 _LETTERS = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
-_ESCAPES = {ord(char): f"\\{letter}" for letter, char in _LETTERS.items()}
+_ESCAPES = {ord(char): f"\\{letter}" for letter, char in _LETTERS.items()} | {0: r"\000"}
 
 
 @dataclass(slots=True)
@@ -63,9 +63,12 @@ def _entries(document: Document, editor: Editor) -> Iterator[_Entry]:
     def finished(entry: _Entry) -> _Entry:
         if not _ORDER.fullmatch(order := " ".join(entry.fields)):
             raise document.malformed(entry.line, f"an entry needs msgid and msgstr, not {order}")
+        if (first := lines.setdefault(entry.name[:2], entry.line)) != entry.line:
+            problem = f"this msgid is in line {first} already. Merge them, as msguniq does"
+            raise document.malformed(entry.line, problem)
         return entry
 
-    entry = _Entry()
+    entry, lines = _Entry(), dict[tuple[str | None, ...], int]()
     for item in _ITEM.finditer(editor.text):
         comment, name = item[1], item[2]
         if not (comment or name) or (name in entry.fields and not entry.end):
@@ -168,7 +171,7 @@ def _translations(document: Document, entry: _Entry, numbers: list[list[int]]) -
         segment = add_plain(document, f"{key}[{name}]" if name else key, text)
 
         def write(translation: str) -> str:
-            if "\0" in translation or "\4" in translation:
+            if any(sign in translation and sign not in text for sign in "\0\4"):
                 raise RowError("The translation has a control character that PO cannot hold.")
             # gettext wants line breaks at the ends to be as in the source.
             start, end = len(text) - len(text.lstrip("\n")), len(text.rstrip("\n"))
@@ -178,7 +181,7 @@ def _translations(document: Document, entry: _Entry, numbers: list[list[int]]) -
         return segment
 
     if plural is None:
-        is_icu = re.search(r",\s*(plural|select)", singular or "")
+        is_icu = has_cases(singular or "")
         return [add_message(document, key, singular or "") if is_icu else add("", "one").written]
     names = ["one" if 1 in own and len(numbers) > 1 else str(at) for at, own in enumerate(numbers)]
     forms = dict(zip(names, numbers, strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from beamkit.formats.documents.document import Document, Later
 from beamkit.formats.documents.editor import Editor
-from beamkit.formats.documents.message import add_message, as_format, if_changed
+from beamkit.formats.documents.message import add_message, as_format, has_cases, if_changed, is_text
 
 _ESCAPE = r"\\(?:\r?\n[ \t\f]*|.)"
 _GAP = r"(?:[ \t\f]|\\\r?\n)*"
@@ -13,6 +13,10 @@ _LINE = re.compile(
     rf"\s+|[#!][^\r\n]*|((?:{_ESCAPE}|[^\s=:\\])*){_GAP}[=:]?{_GAP}((?:{_ESCAPE}|[^\r\n\\])*)",
     re.DOTALL,
 )
+_ARGUMENT = re.compile(r"\{\d+(,\s*(number|date|time)[^{}]*)?\}")
+_CASE = re.compile(r"(-?[\d.]+[#<])((?:[^{}|]|\{[^{}|]*\})*+)")
+_CHOICE = re.compile(rf"(\{{\d+,\s*choice,)\s*((?:{_CASE.pattern}\|?\s*)+)\}}")
+_IN_CASE = str.maketrans("|#<≤", "｜＃＜≦")  # ChoiceFormat's own signs
 _LETTERS = {"n": "\n", "t": "\t", "r": "\r", "f": "\f"}
 _SIGNS = {char: f"\\{letter}" for letter, char in _LETTERS.items()}
 
@@ -43,18 +47,40 @@ def _escaped(text: str, is_ascii: bool) -> str:
     return re.sub(r"\A[ =:]|\\|" + ("[^ -~]" if is_ascii else r"[\x00-\x1f\x85\u2028]"), sign, text)
 
 
-def _add(document: Document, key: str, value: str) -> Later:
-    """With {0} in it, it is for MessageFormat, where an apostrophe is written twice."""
-    if not re.search(r"\{\d+(,\s*(number|date|time)[^{}]*)?\}", value) or "'" in value.replace(
-        "''", ""
-    ):
-        return add_message(document, key, value)
-    if re.search(r",\s*(plural|select)", value):
-        return add_message(document, key, value)
+def _add_format(document: Document, key: str, value: str) -> Later:
+    """For MessageFormat, where an apostrophe is written twice."""
     text = value.replace("''", "'")
     return document.add(
         key, text, lambda new: as_format(text, new.replace("'", "\0")).replace("\0", "''")
     ).written
+
+
+def _in_case(text: str) -> str:
+    return re.sub(r"(\{[^{}]*\})|.", lambda found: found[1] or found[0].translate(_IN_CASE), text)
+
+
+def _add_choice(document: Document, key: str, choice: re.Match[str]) -> Later:
+    """The words around it go into each case, so that the model reads sentences."""
+    before, after = choice.string[: choice.start()], choice.string[choice.end() :]
+    cases = {limit: before + text + after for limit, text in _CASE.findall(choice[2])}
+    texts = {limit: _add_format(document, f"{key}[{limit}]", x) for limit, x in cases.items()}
+
+    def written() -> str | None:
+        found = {limit: later() or cases[limit] for limit, later in texts.items()}
+        # A case that has a placeholder is read a second time, which would take its apostrophes.
+        spelled = (x + _in_case(text).replace("''", "’") for x, text in found.items())
+        return None if found == cases else choice[1] + "|".join(spelled) + "}"
+
+    return written
+
+
+def _add(document: Document, key: str, value: str) -> Later:
+    if len(choices := list(_CHOICE.finditer(value))) == 1:
+        return _add_choice(document, key, choices[0])
+    is_format = _ARGUMENT.search(value) and "'" not in value.replace("''", "")
+    return (_add_format if is_format and not has_cases(value) else add_message)(
+        document, key, value
+    )
 
 
 def read(document: Document) -> Callable[[], bytes]:
@@ -68,7 +94,7 @@ def read(document: Document) -> Callable[[], bytes]:
         except ValueError:
             problem = "\\u must have four hexadecimal digits after it"
             raise document.malformed(editor.line(line.start()), problem) from None
-        if value.strip():
+        if is_text(value):
             later = _add(document, key, value)
             editor.replace(*line.span(2), if_changed(later, value, lambda x: _escaped(x, is_latin)))
     return editor.writer(document.encoder("latin-1" if is_latin else None))

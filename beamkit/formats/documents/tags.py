@@ -9,13 +9,14 @@ from beamkit.formats.documents.document import Document
 from beamkit.formats.documents.editor import Editor
 from beamkit.formats.documents.inline import Piece, collapsed
 from beamkit.formats.documents.plurals import locale_of
+from beamkit.messages import warn
 from beamkit.text.languages import Language
 
 # What a template engine reads. It is neither translated nor escaped.
 TEMPLATE = (
     r"\{\{.{0,2000}?\}\}\}?|\{%.{0,2000}?%\}|\{#.{0,2000}?#\}|<%.{0,20000}?%>|<\?.{0,20000}?\?>"
 )
-TAG = r"""</?(?P<name>[A-Za-z][^\s/>]*+)(?:=\s*(?:"[^"]*"|'[^']*')|<\?.*?\?>|[^>])*+>"""
+TAG = r"""</?(?P<name>[A-Za-z][^\s/>]*+)(?:=\s*(?:"[^"]*"|'[^']*')|<\?.*?\?>|(?!=\s*["'])[^>])*+>"""
 
 _ATTRIBUTE = re.compile(r"""([^\s"'=/>]+)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]+))?""")
 _WORDY = {"alt", "title", "placeholder", "label", "aria-label", "aria-description"}
@@ -26,9 +27,19 @@ def _names(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-_INLINE = _names(
-    "a abbr acronym b bdi bdo big cite code data del dfn em font i img input ins kbd mark math "
-    "nobr q ruby s samp small span strike strong sub sup svg time tt u var wbr"
+# As in a browser, any other element is inline.
+_BLOCKS = _names(
+    "address area article aside audio base blockquote body br canvas caption center col colgroup "
+    "datalist dd details dialog dir div dl dt embed fieldset figcaption figure footer form frame "
+    "frameset h1 h2 h3 h4 h5 h6 head header hgroup hr html iframe legend li link main map menu "
+    "meta nav noframes noscript object ol optgroup option p param pre rp rt script search section "
+    "select source style summary table tbody td template textarea tfoot th thead title tr track ul "
+    "video xmp"
+)
+# These only mark words. Another inline element, such as a link, may also be a text of its own.
+PHRASES = _names(
+    "abbr acronym b bdi bdo big cite data del dfn em font i ins mark nobr q ruby s small span "
+    "strike strong sub sup time u"
 )
 _VOID = _names("area base br col embed hr img input link meta param source track wbr")
 _CODE = _names("code kbd samp var tt pre math svg script style textarea xmp")
@@ -47,6 +58,7 @@ _ENDS = {
 class _Open(NamedTuple):
     name: str
     is_kept: bool
+    start: int = 0
 
 
 def escape(text: str) -> str:
@@ -64,6 +76,13 @@ class Tags:
     def is_kept(self) -> bool:
         """Whether the text here is code, or is marked to stay."""
         return self._stack[-1].is_kept
+
+    def finish(self) -> None:
+        if code := next((one for one in self._stack if one.name in _CODE), None):
+            warn(
+                f"{self._document.file.name}, line {self._editor.line(code.start)}: <{code.name}> "
+                "is never closed, so nothing after it is translated."
+            )
 
     def _pop(self) -> str:
         self._counts[name := self._stack.pop().name] -= 1
@@ -133,7 +152,7 @@ class Tags:
     def piece(self, tag: re.Match[str]) -> Piece:
         """What stays inside a sentence is `whole`, its tags too."""
         name, was_kept = tag["name"].lower(), self.is_kept
-        is_inline = name in _INLINE or (self._counts["svg"] + self._counts["math"] > 0)
+        is_inline = name not in _BLOCKS or (self._counts["svg"] + self._counts["math"] > 0)
         if tag[0][1] == "/":
             while self._counts[name] and self._pop() != name:
                 pass
@@ -143,8 +162,8 @@ class Tags:
             is_empty = name in _VOID or tag[0].endswith("/>")
             kind = "whole" if is_kept or is_empty else "open"
             if not is_empty:
-                self._stack.append(_Open(name, is_kept))
+                self._stack.append(_Open(name, is_kept, tag.start()))
                 self._counts[name] += 1
         if not is_inline or (was_kept and self.is_kept != was_kept and kind == "open"):
-            return Piece("break", *tag.span())
+            return Piece("break", *tag.span(), name)
         return Piece(kind, *tag.span(), name)  # type: ignore[arg-type]

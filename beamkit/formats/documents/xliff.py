@@ -8,10 +8,11 @@ from typing import NamedTuple
 from beamkit.errors import DataError
 from beamkit.formats.documents.document import Document, Later
 from beamkit.formats.documents.editor import Editor
-from beamkit.formats.documents.inline import Piece, Tagged, add_inline, trimmed
-from beamkit.formats.documents.message import add_message
+from beamkit.formats.documents.inline import TAG, Piece, Tagged, add_inline, trimmed
+from beamkit.formats.documents.message import add_message, has_cases
 from beamkit.formats.documents.xml import Element, escape, read_xml, set_opening, with_attribute
 from beamkit.messages import warn
+from beamkit.text.languages import Language
 
 # In 1.2 these go on the target, and in 2 on the segment.
 _REVIEW_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
@@ -99,6 +100,13 @@ class _File:
         return unit.file.get("original"), unit.key, self.raw(unit.source)
 
     def set_language(self) -> None:
+        given = {
+            self.root.get("srcLang"),
+            *(x.get("source-language") for x in self.root.elements()),
+        }
+        for language in filter(None, (Language.of_model(code or "") for code in given)):
+            if language.code != self.document.source.code:
+                warn(f"{self.document.file.name} says that it is in {language.name}. Check --from.")
         name = "trgLang" if self.is_2 else "target-language"
         for element in [self.root] if self.is_2 else self.root.elements("file"):
             if not self.document.is_target(element.get(name)) or self.document.target.tag.territory:
@@ -107,14 +115,18 @@ class _File:
 
     def translation(self, unit: _Unit) -> Later:
         pieces, source = list(_pieces(unit.source)), unit.source
-
-        text = unit.tidy("".join(piece.text for piece in pieces))
-        if all(piece.kind == "text" for piece in pieces) and text.strip():
-            first = len(self.document.segments)
-            later = add_message(self.document, unit.key, text)
+        tagged = Tagged(pieces, unit.tidy)
+        # Angular's plurals hold placeholders, whose ids only 1.2 lets a target repeat.
+        is_message = all(piece.kind == "text" for piece in pieces) and not TAG.search(tagged.text)
+        if tagged.text.strip() and (is_message or (has_cases(tagged.text) and not self.is_2)):
+            first, text = len(self.document.segments), self.editor.text
+            later = add_message(self.document, unit.key, tagged.text)
             for segment in self.document.segments[first:]:
                 segment.write = _checked(segment.write)
-            return lambda: None if (found := later()) is None else escape(found)
+            return lambda: (
+                (new := later())
+                and tagged.written(new, escape, lambda piece: text[piece.start : piece.end])
+            )
         segments = add_inline(self.document, self._targets, pieces, escape, unit.tidy, unit.key)
         return lambda: (
             self._targets.edited(source.inside, source.closing)

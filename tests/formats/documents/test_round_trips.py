@@ -98,8 +98,11 @@ def test_an_awkward_translation_is_read_back_and_changes_nothing_else(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_awkward_words_around_tags_leave_the_structure_as_it_was(name):
+    def word(source):
+        return re.sub("[{}]", "", awkward(rng)) if "{" in source else awkward(rng)
+
     def noisy(text):
-        return re.sub(r"(?<![\w<%{(/\\])[A-Za-z]+\b", lambda _: f"x{awkward(rng)}x", text)
+        return re.sub(r"(?<![\w<%{(/\\])[A-Za-z]+\b", lambda _: f"x{word(text)}x", text)
 
     rng, expected = random.Random(name), parsed(name, translated(name, to="ru").data)
     for _ in range(4 if name == "letter.docx" else 10):
