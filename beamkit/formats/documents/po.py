@@ -19,6 +19,7 @@ _STRING = r'"((?:[^"\\\r\n]|\\[^\r\n])*)"'
 _ITEM = re.compile(
     rf"(#[^\r\n]*)|(msgctxt|msgid_plural|msgid|msgstr(?:\[\d+\])?)(?:\s*{_STRING})+|\S"
 )
+_CHARSET = re.compile(rb'(?:"|\\n)Content-Type:[^"]*charset=(?!CHARSET)([\w-]+)')
 _ORDER = re.compile(r"(msgctxt )?msgid (msgstr|msgid_plural( msgstr\[\d+\])+)")
 _LETTERS = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
 _ESCAPES = {ord(char): f"\\{letter}" for letter, char in _LETTERS.items()} | {0: r"\000"}
@@ -105,7 +106,7 @@ def _field(header: str, name: str) -> str:
 
 class _Catalogue:
     def __init__(self, document: Document):
-        declared = re.search(rb'"Content-Type:[^"]*charset=(?!CHARSET)([\w-]+)', document.head())
+        declared = _CHARSET.search(document.head())
         self.document = document
         self.editor = Editor(document.text(declared[1].decode() if declared else None))
         self.entries = list(_entries(document, self.editor))
