@@ -1,145 +1,29 @@
 """Reading a glossary: a term and its translation in each row."""
 
-import contextlib
-import json
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from beamkit.errors import DataError, UsageError
-from beamkit.formats.columns import value_at
+from beamkit.errors import DataError
+from beamkit.formats.bilingual import grid_of, object_grid, open_cells, pairs_in
 from beamkit.formats.files import Files
-from beamkit.formats.tables import format_of
-from beamkit.formats.tables.json import unique_keys
 from beamkit.text.languages import Language
-
-_SIDES = {"source": 0, "src": 0, "from": 0, "target": 1, "tgt": 1, "to": 1, "translation": 1}
-_FILLERS = re.compile(rf"(?<![^\W_])({'|'.join(_SIDES)}|terms?|text)(?![^\W_])", re.IGNORECASE)
-_MOST_TITLE_ROWS = 10
-
-Grid = list[list[Any]]
-
-
-def _language(cell: str) -> Language | None:
-    """The one that a heading names, as in `de-CH`, `German (DE)` or `Target term (de)`."""
-    for part in re.split(r"[()\[\]]", _FILLERS.sub("", cell)):
-        if name := part.strip(" _.:-"):
-            with contextlib.suppress(UsageError):
-                found = Language.parse(name)
-                # Most words of three letters are the code of some language.
-                return found if len(found.code) == 2 or len(name) > 3 else None
-            break
-    return None
-
-
-def _side(cell: str) -> int | None:
-    if _FILLERS.sub("", cell).strip(" _.:-") or not (words := _FILLERS.findall(cell.lower())):
-        return None
-    return max(_SIDES.get(word, 0) for word in words)
-
-
-def _places(path: Path, row: Sequence[Any], languages: Sequence[Language]) -> list[int] | None:
-    """The columns of the two sides, if `row` is a header."""
-    cells = {at: cell for at, cell in enumerate(row) if isinstance(cell, str) and cell}
-    named = {at: found for at, cell in cells.items() if (found := _language(cell))}
-    places: list[int] = []
-    for side, language in enumerate(languages):
-        codes = {str(named[at].tag): at for at in reversed(named) if at not in places}
-        if code := language.among(codes):
-            places.append(codes[code])
-        else:
-            places += [at for at, cell in cells.items() if _side(cell) == side][:1]
-    if len(set(places)) == 2:
-        return places
-    # "French, Französisch" names one language twice, and so is an entry.
-    distinct, wanted = ({one.code for one in side} for side in (named.values(), languages))
-    is_entry = len(distinct) < len(named) or not named
-    if is_entry or not (distinct & wanted or len(named) == len(cells) > 1):
-        return None
-    raise DataError(
-        f"The header of {path}, {', '.join(cells.values())!r}, does not name both "
-        f"{languages[0].name} and {languages[1].name}. If these are the right terms, start the "
-        "file with the header source,target."
-    )
-
-
-def _object_grid(path: Path, text: str, languages: Sequence[Language]) -> Grid | None:
-    """From an object of terms. None for JSON that has rows."""
-    try:
-        terms = json.loads(text, object_pairs_hook=unique_keys)
-    except json.JSONDecodeError:
-        return None  # it may be one row a line; if not, the reader of rows names the fault
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{path}: {error}.") from error
-    if not isinstance(terms, dict):
-        return None
-    if any(isinstance(one, list) and dict in map(type, one) for one in terms.values()):
-        return None
-    if len(terms) == 2 and all(_side(key) is not None or _language(key) for key in terms):
-        with contextlib.suppress(DataError):
-            if _places(path, list(terms), languages):
-                return [list(terms), list(terms.values())]
-    grid: Grid = [["source", "target"]]
-    for term, value in terms.items():
-        if isinstance(value, dict):
-            codes = {str(found.tag): key for key in value if (found := _language(key))}
-            value = value[codes[code]] if (code := languages[1].among(codes)) else value
-        grid.append([term, value[0] if isinstance(value, list) and len(value) == 1 else value])
-    return grid
-
-
-def _grid(path: Path, files: Files, languages: Sequence[Language], sheet: str | None) -> Grid:
-    """Every row's cells. In a format whose columns always have names, those come first."""
-    format, code_page = format_of(path), languages[1].code_page or languages[0].code_page
-    if format == "json":
-        if grid := _object_grid(path, files.text(path, code_page), languages):
-            return grid
-        files.paths.pop()  # it is about to be read again
-    options = replace(files.common, header_row=0, input_format="tsv" if format == "text" else None)
-    source = files.open(path, replace(options, sheet=sheet or options.sheet), code_page=code_page)
-    grid = [[value_at(row, name) for name in source.fields] for row in source.rows()]
-    if format in ("text", "csv", "tsv", "xlsx") or not grid:
-        return grid
-    names = list(source.fields)
-    return [names if len(names) > 2 or _places(path, names, languages) else ["from", "to"], *grid]
-
-
-def _stripped(path: Path, row: Sequence[Any]) -> list[str]:
-    if nested := [cell for cell in row if isinstance(cell, list | dict)]:
-        raise DataError(f"{path} gives {nested[0]!r:.60} for {row[0]!r}. Give one translation.")
-    return ["" if cell is None else str(cell).strip() for cell in row]
 
 
 def read_glossary(
     path: Path, languages: Sequence[Language], files: Files, sheet: str | None = None
 ) -> list[tuple[str, str]]:
-    """Two columns, or any number under a header that names the two languages."""
-    rows = [_stripped(path, row) for row in _grid(path, files, languages, sheet)]
-    # A comment has no second cell: "# of items" is a term.
-    rows = [row for row in rows if any(row[1:]) or (any(row) and not row[0].startswith("# "))]
-    places = None
-    for at, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        is_title = sum(map(bool, row)) < 2 or row[0].startswith("#") or row[0].endswith(":")
-        if not is_title:
-            if places := _places(path, row, languages):
-                rows = rows[at + 1 :]
-            break
-    if places is None and any(any(row[2:]) for row in rows):
-        raise DataError(
-            f"{path} has more than two columns. Give it a header that names them, such as "
-            f"{languages[0].code} and {languages[1].code}, or source and target."
-        )
+    grid = object_grid(path, files, languages) or grid_of(
+        path, open_cells(path, files, languages, sheet), languages
+    )
     entries = []
-    for row in rows:
-        source, target = ([*row, ""][at] for at in places or (0, 1))
-        if not (source and target) and len(row) <= 2:
+    for source, target, width in pairs_in(path, grid, languages):
+        if source and target:
+            entries.append((source.strip(), target.strip()))
+        elif width <= 2:
             raise DataError(
-                f"{path}: the entry {source or target!r} needs a term and its translation, with a "
-                "tab or a comma between them."
+                f"{path}: the entry {(source or target).strip()!r} needs a term and its "
+                "translation, with a tab or a comma between them."
             )
-        entries += [(source, target)] if source and target else []
     if not entries:
         raise DataError(f"The glossary {path} has no entries.")
     return entries

@@ -93,7 +93,7 @@ class QuantityReader:
 
     def _split_word(self, word: str) -> tuple[tuple[str, ...], bool] | None:
         """The number words with which it begins, and whether they are all of it."""
-        rest, parts = word.casefold(), []
+        rest, parts = word.casefold(), list[str]()
         while rest and len(rest) <= 2 * _LONGEST:
             skipped = len("und") if parts and rest.startswith("und") else 0
             ends = range(len(rest), skipped, -1)

@@ -41,6 +41,7 @@ _PATTERNS: list[tuple[Kind, str]] = [
         "value",
         r"(?:\b[A-Za-z]:|\\\\\w+|%\w+%)(?:\\[^\s\\<>\"]+)+\\?(?<![.,;:!?)])",
     ),  # Windows paths
+    ("value", r"\\\\?\{[^{}\n]{1,200}\\\}"),  # code between escaped braces
     ("close", r"\{\\(?:[biusq]0|r)\}"),  # subtitles' styles
     ("open", r"\{\\[^{}\n]{1,200}\}"),
     (

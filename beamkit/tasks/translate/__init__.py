@@ -11,6 +11,7 @@ from beamkit.errors import UsageError
 from beamkit.params import BeamParams
 from beamkit.setting import Setting
 from beamkit.tasks.base import PromptedTask, Template
+from beamkit.tasks.translate.columns import MEMORY_COLUMNS
 from beamkit.tasks.translate.published import published_model
 from beamkit.text.glossary import Glossary
 from beamkit.text.languages import Language
@@ -27,6 +28,21 @@ def _glossary(given: Any) -> Path | tuple[tuple[str, str], ...]:
     pairs = tuple(given.items() if isinstance(given, Mapping) else given)
     Glossary(pairs)
     return pairs
+
+
+def _memories(given: Any) -> Any:
+    from beamkit.formats.memory import is_table
+    from beamkit.tasks.translate.memory import Memory
+
+    if isinstance(given, Memory):
+        return given
+    items = given if isinstance(given, list | tuple) else [given]
+    if items and all(isinstance(one, list | tuple) and len(one) == 2 for one in items):
+        items = [dict(items)]
+    for one in items:
+        if not (isinstance(one, str | os.PathLike | Mapping) or is_table(one)):
+            raise UsageError(f"--memory takes a file, a dict or a table; got {one!r:.60}.")
+    return tuple(Path(one) if isinstance(one, str | os.PathLike) else one for one in items)
 
 
 def _patterns(given: Any) -> tuple[str, ...]:
@@ -75,6 +91,15 @@ class Translate(PromptedTask):
     glossary_sheet: Annotated[
         str | None, Setting("The glossary's sheet, if it is not --sheet.", recorded=False)
     ] = None
+    memory: Annotated[
+        Sequence[Path] | Any,
+        Setting(
+            "Translations to reuse: TMX, PO, XLIFF, two columns, or corrected results.",
+            metavar="FILE",
+            convert=_memories,
+            recorded=False,
+        ),
+    ] = ()
     rerank: Annotated[
         str | None, Setting("mbr chooses by chrF consensus in the beam.", choices=("mbr", "none"))
     ] = None
@@ -101,12 +126,19 @@ class Translate(PromptedTask):
             raise UsageError("--protect-pattern has no effect with --no-protect.")
 
     def added_to_record(self) -> dict[str, Any]:
-        own = {"protect_pattern": list(self.protect_pattern)}
+        own = {
+            "protect_pattern": list(self.protect_pattern),
+            "memory": self.memory and self.memory.record(),  # type: ignore[union-attr]
+        }
         return super().added_to_record() | {name: value for name, value in own.items() if value}
 
     @property
     def has_references(self) -> bool:
         return self.reference is not None or self.reference_column is not None
+
+    @property
+    def extra_columns(self) -> Mapping[str, str]:
+        return MEMORY_COLUMNS if self.memory else {}
 
     def languages(self) -> tuple[Language, Language]:
         return Language.parse(self.source), Language.parse(self.target)
@@ -129,6 +161,15 @@ class Translate(PromptedTask):
             raise UsageError("The glossary is in the input's workbook. Pass --glossary-sheet.")
         pairs = read_glossary(self.glossary, self.languages(), files, self.glossary_sheet)
         return replace(self, glossary=pairs, glossary_sheet=None)
+
+    def with_memory_read(self, files: "Files", column: str | None) -> Self:
+        """`column` is the input's, which earlier results have too."""
+        if not self.memory:
+            return self
+        from beamkit.tasks.translate.memory import Memory, Wanted
+
+        wanted = Wanted(self.languages(), column, self.usual_columns())
+        return replace(self, memory=Memory(self.memory, files, wanted, self.protect_pattern))
 
     def solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":
         from beamkit.tasks.translate.solver import Translator

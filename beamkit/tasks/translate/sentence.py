@@ -42,7 +42,9 @@ def together(steps: Sequence[Searching[T]]) -> Searching[list[T]]:
         asked: dict[int, Sequence[Search]] = {}
         for at, reply in replies.items():
             try:
-                asked[at] = next(steps[at]) if reply is None else steps[at].send(reply)
+                searches = next(steps[at]) if reply is None else steps[at].send(reply)
+                assert isinstance(searches, Sequence), "a translation waits for no future"
+                asked[at] = searches
             except StopIteration as stop:
                 values[at] = stop.value
         if not asked:

@@ -3,9 +3,10 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from beamkit.errors import UsageError
 from beamkit.formats.columns import Row
@@ -17,8 +18,12 @@ from beamkit.scoring.rerank import chrf_consensus
 from beamkit.tasks.solver import Searching, Solver, Solving, finished, text_of
 from beamkit.tasks.translate import Translate
 from beamkit.tasks.translate.combine import best_combinations
+from beamkit.tasks.translate.example import Example
 from beamkit.tasks.translate.language_pair import pair_prompt
-from beamkit.tasks.translate.sentence import Candidates, SentenceTranslator, together
+from beamkit.tasks.translate.memory import Match, Memory
+from beamkit.tasks.translate.memory.recall import Recalled, recall
+from beamkit.tasks.translate.sentence import SentenceTranslator, together
+from beamkit.text.checks import Checks
 from beamkit.text.escapes import Unescaped
 from beamkit.text.glossary import Glossary
 from beamkit.text.layout import Layout, Sentence
@@ -33,10 +38,20 @@ LONGEST_SENTENCE_TOKENS = 150
 _FAULT_COST = 1e6
 
 
+class _Ranked(NamedTuple):
+    """A sentence's hypotheses. The flags include those of the one with most merit."""
+
+    found: Sequence[Hypothesis]
+    merits: Sequence[float]
+    flags: Sequence[str]
+
+
 class Translator(Solver):
     def __init__(self, task: Translate, info: ModelInfo, params: BeamParams):
         assert not isinstance(task.glossary, os.PathLike), "its file is read first"
+        assert isinstance(task.memory, Memory) or not task.memory, "and so are these"
         self._task, self._info = task, info
+        self._memory = task.memory if isinstance(task.memory, Memory) else None
         source, target = task.languages()
         self._source, self._target = source.code, target.code
         self._gap = " " if target.uses_spaces else ""
@@ -112,12 +127,10 @@ class Translator(Solver):
         if any(best.count(span) < wanted[span] for span in wanted - found):
             yield "lost_placeholder"
 
-    def _sentence(self, sentence: Sentence) -> Searching[tuple[Candidates, list[float]]]:
-        """With each candidate's merit. The flags include those of the best."""
+    def _sentence(self, sentence: Sentence, example: Example | None) -> Searching[_Ranked]:
         sentence = sentence.in_sentence_case(self._source) if self._mends else sentence
-        found, faults, flags = yield from self._translate(
-            sentence.text, sentence.spans, sentence.terms
-        )
+        translate = replace(self._translate, example=example) if example else self._translate
+        found, faults, flags = yield from translate(sentence.text, sentence.spans, sentence.terms)
         merits = chrf_consensus([h.text for h in found]) if self._mbr else [h.score for h in found]
         if self._mends:
             merits = [m - _FAULT_COST * len(own) for m, own in zip(merits, faults, strict=True)]
@@ -126,26 +139,52 @@ class Translator(Solver):
         if sentence.shouted or sentence.breaks:
             texts = (sentence.laid_out(one.text, self._find, self._target) for one in found)
             found = [replace(one, text=text) for one, text in zip(found, texts, strict=True)]
-        return Candidates(found, faults, flags), merits
+        return _Ranked(found, merits, flags)
+
+    def _reused(self, sentence: Sentence, match: Match) -> Searching[_Ranked]:
+        yield from ()
+        text = sentence.laid_out(match.text, self._find, self._target)
+        return _Ranked([Hypothesis(text, 0.0, 0.0, [], [], "stop")], [0.0], match.flags)
 
     def solve(self, row: Row) -> Solving:
         original = text_of(row)
+        if self._memory and (match := self._memory.match(original)):
+            flags = dict.fromkeys([*match.flags, *self._row_flags(original, [], match.text)])
+            return Outcome(match.text, flags=tuple(flags), extra=Recalled([match]).columns())
         plain = None if self._task.protect is False else Unescaped(original, self._find)
         text = plain.text if plain else original
         spans = self._spans(text)
         layout = Layout(text, spans, self._source, self._fits if self._task.split else None)
-        if not (sentences := layout.sentences(self._glossary)):  # a model would invent something
-            return Outcome(original, flags=tuple(self._row_flags(text, spans, text)))
-        done = yield from together(list(map(self._sentence, sentences)))
+        sentences = layout.sentences(self._glossary)
+        recalled = recall(self._memory, original, [one.text for one in sentences])
+        extra = recalled.columns() if self._memory else {}
+        if not sentences:  # a model would invent something
+            return Outcome(original, flags=tuple(self._row_flags(text, spans, text)), extra=extra)
+        done = yield from together(
+            [
+                self._reused(one, match) if match else self._sentence(one, recalled.example(at))
+                for at, (one, match) in enumerate(zip(sentences, recalled.matches, strict=True))
+            ]
+        )
         nbest = best_combinations(
-            [one.found for one, _ in done],
+            [one.found for one in done],
             self._n_best,
             lambda parts: layout.join(parts, self._gap),
-            [merits for _, merits in done],
+            [one.merits for one in done],
         )
-        flags = [flag for one, _ in done for flag in one.flags]
-        flags += ["cut_sentence"] * layout.cut_sentence
-        flags += self._row_flags(text, spans, nbest[0].text)
+        marks = [flag for one in done for flag in one.flags]
+        marks += ["cut_sentence"] * layout.cut_sentence
+        marks += self._row_flags(text, spans, nbest[0].text)
         if plain and text != original:
             nbest = [replace(one, text=plain.restore(one.text)) for one in nbest]
-        return finished(nbest, flags)
+        outcome = replace(finished(nbest, marks), extra=extra)
+        return replace(outcome, nbest=[]) if all(recalled.matches) else outcome
+
+    def flags_of(self, row: Row, entry: Mapping[str, Any]) -> Iterator[str]:
+        text, best = text_of(row), entry["text"]
+        spans = self._find(text)
+        checks = Checks(text, spans, self._glossary.find(text), *self._translate.languages)
+        yield from super().flags_of(row, entry)
+        yield from dict.fromkeys([*checks.faults(best), *self._row_flags(text, [], best)])
+        yield from ["copied"] * checks.is_copy(best)
+        yield from ["length_ratio"] * bool(best.strip() and has_odd_length(text, best))

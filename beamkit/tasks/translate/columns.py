@@ -1,0 +1,11 @@
+"""The columns that a translation's options add to its results, with Arrow's names for types."""
+
+MEMORY_COLUMNS = {
+    "origin": "string",
+    "memory_file": "string",
+    "near_source": "string",
+    "near_target": "string",
+    "near_similarity": "int32",
+}
+ESTIMATE_COLUMNS = {"estimate": "float64"}
+RESULT_COLUMNS = ("prediction", "nbest", "error", "flags", *MEMORY_COLUMNS, *ESTIMATE_COLUMNS)

@@ -1,0 +1,126 @@
+"""A translation memory: what has been translated before is reused, and not decoded."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rapidfuzz import fuzz
+
+from beamkit.formats.files import Files
+from beamkit.tasks.translate.memory.entries import Entry, Standing, Wanted
+from beamkit.tasks.translate.memory.index import normal
+from beamkit.tasks.translate.memory.indexing import index_of
+from beamkit.text.adapting import Variables, adapted
+from beamkit.text.checks import Checks
+from beamkit.text.spans import find_spans
+
+LEAST_SIMILARITY = 75  # per cent, of a near match
+_LONGEST_NEAR = 5000  # characters; comparing takes time by the square of that
+_MOST_TRANSLATIONS, _MOST_ADAPTED = 1000, 16  # that are looked at, in each memory
+_CHECKED_AGAIN = ("numbers_changed", "lost_placeholder")
+
+
+class Match(NamedTuple):
+    """`origin` is `memory` or `adapted`."""
+
+    text: str
+    origin: str
+    file: str | None
+    flags: Sequence[str] = ()
+
+
+class Near(NamedTuple):
+    similarity: int
+    source: str
+    target: str
+    file: str | None
+
+
+class _Found(NamedTuple):
+    """The greatest wins: a person's before a model's, a row before a sentence, then the later."""
+
+    rank: tuple[bool, bool, int, int]
+    number: int
+    entry: Entry
+    file: str | None
+
+
+def _spaced_like(text: str, source: str, translation: str) -> str:
+    start, end = len(text) - len(text.lstrip()), len(text.rstrip())
+    return translation if text == source else text[:start] + translation.strip() + text[end:]
+
+
+class Memory:
+    """`given` are files, dicts or tables."""
+
+    def __init__(self, given: Sequence[Any], files: Files, wanted: Wanted, patterns: Sequence[str]):
+        self._find = partial(find_spans, own=list(map(re.compile, patterns)))
+        self._indexes = [index_of(one, files, wanted, self._find, patterns) for one in given]
+        self._files = [one.name if isinstance(one, Path) else None for one in given]
+        self._languages = [str(language.tag) for language in wanted.languages]
+
+    def record(self) -> list[str]:
+        """A file by its name, since a job knows its content otherwise; the rest by a digest."""
+        pairs = zip(self._files, self._indexes, strict=True)
+        return [name or hashlib.sha256(one.texts.data).hexdigest() for name, one in pairs]
+
+    def _found(self, at: int, number: int) -> _Found:
+        entry, whole = (index := self._indexes[at]).entry(number), number < index.whole[0]
+        rank = entry.standing > Standing.MACHINE, bool(whole), at, entry.standing
+        return _Found(rank, number, entry, self._files[at])
+
+    def _under(self, keys: str, text: str, most: int) -> list[_Found]:
+        """Best first."""
+        found = (
+            self._found(at, number)
+            for at, index in enumerate(self._indexes)
+            for number in index.numbers(getattr(index, keys), text, most)
+        )
+        return sorted(found, reverse=True)
+
+    def _flags(self, entry: Entry) -> list[str]:
+        """A person may have mended a text in a spreadsheet, and left its flags."""
+        if not (flags := entry.flags.split()) or entry.standing == Standing.MACHINE:
+            return flags
+        checks = Checks(entry.source, self._find(entry.source), (), *self._languages)
+        faults = checks.faults(entry.target)
+        return [flag for flag in flags if flag in faults or flag not in _CHECKED_AGAIN]
+
+    def _exact(self, text: str) -> Match | None:
+        found = self._under("by_source", key := normal(text), _MOST_TRANSLATIONS)
+        if not (found := [one for one in found if normal(one.entry.source) == key]):
+            return None
+        # `Name:` and `Name: ` may each have a translation of their own.
+        rivals = [one for one in found if one.rank == found[0].rank]
+        rivals = [one for one in rivals if one.entry.source == text] or rivals
+        (_, is_whole, *_), _, entry, file = rivals[0]
+        is_open = is_whole and len({normal(one.entry.target) for one in rivals}) > 1
+        flags = self._flags(entry) + ["several_matches"] * is_open
+        return Match(_spaced_like(text, entry.source, entry.target), "memory", file, flags)
+
+    def _adapted(self, text: str) -> Iterator[Match]:
+        new = Variables(normal(text), self._find)
+        for one in self._under("by_frame", new.frame, _MOST_ADAPTED) if new.places else ():
+            old, translation = (Variables(normal(side), self._find) for side in one.entry[:2])
+            if old.frame == new.frame and (fit := adapted(new, old, translation, *self._languages)):
+                yield Match(_spaced_like(text, "", fit), "adapted", one.file)
+
+    def match(self, text: str) -> Match | None:
+        return self._exact(text) or next(self._adapted(text), None)
+
+    def near(self, text: str) -> Near | None:
+        """Similarity is the share of both texts' characters that they have in common, in order."""
+        if len(text := normal(text)) > _LONGEST_NEAR:
+            return None
+        rated = [
+            (fuzz.ratio(text.casefold(), one.entry.source.casefold()), one)
+            for at, index in enumerate(self._indexes)
+            for one in map(partial(self._found, at), index.similar(text))
+        ]
+        if not rated or (best := max(rated))[0] < LEAST_SIMILARITY:
+            return None
+        similarity, (_, _, entry, file) = best
+        return Near(min(int(similarity), 99), entry.source, entry.target, file)
