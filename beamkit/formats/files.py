@@ -98,6 +98,11 @@ class Files:
         format = options.input_format or format_of(path)
         return File(str(path), str(path), format, options, self._several, code_page)
 
+    def file(self, path: Path) -> File:
+        """One of a job's other files, for a reader of its own."""
+        self._opened(str(path), format_of(path), self.common)
+        return self._file(path, self.common, None)
+
     def text(self, path: Path, code_page: str | None = None) -> str:
         self._opened(str(path), "text", self.common)
         return "\n".join(self._file(path, self.common, code_page).bare_lines())

@@ -120,8 +120,8 @@ class Results:
 
     def _values(self, outcome: Outcome, for_arrow: bool) -> Row:
         values = vars(outcome) | {"flags": list(outcome.flags)}
-        extra = values.pop("extra")
-        values |= {name: extra.get(name) for name in self.extra_columns}
+        del values["extra"]
+        values |= {name: outcome.extra.get(name) for name in self.extra_columns}
         if not self.has_answers:
             del values["answer"]
         elif for_arrow and outcome.answer:

@@ -148,6 +148,10 @@ def _for_one(job: Job, data: Source | Found, files: Files, in_memory: bool) -> I
         scores = RunningScores(references, task.target)
     others = len(files.paths)
     task = task.with_files_read(files)
+    if isinstance(task, Translate):
+        task = task.with_memory_read(files, job.column)
+    elif format == "tmx":
+        raise UsageError("TMX holds translations, so only beamkit translate writes it.")
     files.check_options_used()
     paths = [*files.paths, *task.databases()]
     if report == Path("-"):
@@ -162,6 +166,8 @@ def _for_one(job: Job, data: Source | Found, files: Files, in_memory: bool) -> I
     results = Results(source, format, (), job.result_prefix, task.hypothesis_fields)
     results = replace(results, has_answers=task.has_answers, several=several)
     results = replace(results, has_score_cells=not task.searches)  # there they are the result
+    if isinstance(task, Translate):
+        results = replace(results, extra_columns=task.extra_columns)
     FORMATS[format].module.write(io.BytesIO(), results)  # so that it can refuse this input now
     return Inputs(job, results, table, project, columns, scores, paths[others:])
 
@@ -173,7 +179,7 @@ def read_inputs(given: Job, keep: bool) -> list[Inputs]:
     jobs = for_each_target(given, in_memory)
     job, task = jobs[0], jobs[0].task
     paths = [one for name, one in vars(task).items() if isinstance(one, Path) and name != "report"]
-    files = Files(job.read, several=bool(paths))
+    files = Files(job.read, several=bool(paths or getattr(task, "memory", ())))
     is_scored = isinstance(task, Translate) and task.has_references
     may_stream = not (is_regular(job.output) or keep or job.ray or job.repeated or is_scored)
     data = _documents(given, job, files, in_memory)

@@ -158,7 +158,9 @@ def _generated(header: Sequence[str]) -> set[int]:
     """The places of the cells that a model wrote, in this job or an earlier one."""
     names = [name.strip().lower() for name in header]
     prefixes = [prefix for prefix in result_prefixes(names) if f"{prefix}flags" in names]
-    return {names.index(prefix + name) for prefix in prefixes for name in ("prediction", "error")}
+    own = ("prediction", "error", "near_source", "near_target", "memory_file")
+    written = {prefix + name for prefix in prefixes for name in own}
+    return {at for at, name in enumerate(names) if name in written}
 
 
 def _unguarded(lines: Iterator[Line]) -> Iterator[Line]:
