@@ -24,7 +24,7 @@ def answer_cells(answer: Any) -> list[list[str]] | None:
     """The header and the rows. None for anything else, such as an input's column of that name."""
     if not isinstance(answer, Mapping) or not isinstance(answer.get("rows"), list):
         return None
-    rows = [answer.get("columns"), *answer["rows"]]
+    rows: list[Any] = [answer.get("columns"), *answer["rows"]]
     if not all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows):
         return None
     return [["NULL" if text is None else text for text in map(_text, row)] for row in rows]

@@ -182,8 +182,7 @@ def read_inputs(given: Job, keep: bool) -> list[Inputs]:
     files = Files(job.read, several=bool(paths or getattr(task, "memory", ())))
     is_scored = isinstance(task, Translate) and task.has_references
     may_stream = not (is_regular(job.output) or keep or job.ray or job.repeated or is_scored)
-    data = _documents(given, job, files, in_memory)
-    if data is None:
+    if (found := _documents(given, job, files, in_memory)) is None:
         output_format(job.output, job.format)  # a wrong name is refused before a long read
-    data = data or files.open(job.input, code_page=task.code_page(), may_stream=may_stream)
+    data = found or files.open(job.input, code_page=task.code_page(), may_stream=may_stream)
     return [_for_one(one, data, copy.deepcopy(files), in_memory) for one in jobs]

@@ -19,13 +19,14 @@ def _filled(value: Any, target: str) -> Any:
 
 
 def _for_target(job: Job, task: Translate, target: str) -> Job:
-    own = {name: _filled(value, target) for name, value in vars(task).items()}
+    own: dict[str, Any] = {name: _filled(value, target) for name, value in vars(task).items()}
     own = {name: value for name, value in own.items() if value is not vars(task)[name]}
     if task.reference_column:
         own["reference_column"] = task.reference_column.replace(TARGET, target)
+    own["target"] = target
     return replace(
         job,
-        task=replace(task, **own | {"target": target}),
+        task=replace(task, **own),
         output=_filled(job.output, target),
         stats=_filled(job.stats, target),
         model=job.model.replace(TARGET, target) if isinstance(job.model, str) else job.model,

@@ -107,6 +107,11 @@ class TestOnARunningCluster:
         beamkit(*command, "-o", "two.jsonl", "--workers", 1)
         assert_same_rows(read_jsonl("two.jsonl"), read_jsonl("one.jsonl"))
 
+    def test_a_document(self, address, marian_model):
+        write_lines("a.md", [f"- {text}" for text in random_rows(6)])
+        command = ("translate", "a.md", *EN_DE, "--model", marian_model[0])
+        assert beamkit(*command, "--workers", 1).stdout == beamkit(*command).stdout
+
     def test_python_uses_it_too(self, address, chat_model):
         options = {"model": chat_model[0], "max_tokens": 4, "chat": True}
         expected = package.generate(random_rows(6), **options).to_list()

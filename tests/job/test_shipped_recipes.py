@@ -7,6 +7,7 @@ import sqlite3
 from pathlib import Path
 
 import jsonschema
+import polib
 import pytest
 from typer.testing import CliRunner
 
@@ -39,13 +40,22 @@ def sweep(name):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.toml")))
 def test_it_is_valid_and_documented(run, name):
-    assert "beamkit score" in run(name, "--dry-run")
+    assert ("--to fr" if name == "project" else "beamkit score") in run(name, "--dry-run")
     assert f"{name}.toml" in (RECIPES.parent / "docs" / "recipes.md").read_text()
 
 
 def test_news(run):
     run("news", "--limit 4")
     assert [one["scores"][0]["score"] > 25 for one in sweep("news")] == [True] * 4
+
+
+def test_project(run):
+    run("project")
+    for target, word in (("de", "Tee"), ("fr", "thé")):
+        catalogue = polib.pofile(f"out/project/{target}/messages.po")
+        assert catalogue.metadata["Language"] == target and word in catalogue[0].msgstr
+        assert "{{count}}" in Path(f"out/project/{target}/app.json").read_text()
+        assert "`teashop order`" in Path(f"out/project/{target}/help/start.md").read_text()
 
 
 def test_wmt14_on_the_bundled_sentences(run):

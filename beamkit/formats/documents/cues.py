@@ -178,7 +178,8 @@ def _over_cues(translation: str, slots: Sequence[_Slot]) -> list[str]:
         words.append((words.pop() if depth > 0 else "") + word)
         depth += len(re.findall(r"<\d+>", word)) - len(re.findall(r"</\d+>", word))
     texts = ["".join(own).strip() for own in shared_out(words, [len(x.words) for x in slots])]
-    return list(itertools.accumulate(texts, lambda before, text: text or before))
+    last = ""
+    return [last := text or last for text in texts]
 
 
 def _add(document: Document, editor: Editor, slots: list[_Slot], spell: Spelling) -> None:

@@ -49,7 +49,7 @@ class Editor:
         if not self._is_sorted:  # at one place: insertions, and then the widest change
             self._changes.sort(key=lambda one: (one[0], one[0] != one[1], -one[1]))
             self._is_sorted = True
-        parts, at = [], start
+        parts, at = list[str](), start
         first = bisect.bisect_left(self._changes, start, key=lambda one: one[0])
         for index in range(first, len(self._changes)):
             begin, stop, new = self._changes[index]

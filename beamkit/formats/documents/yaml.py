@@ -40,6 +40,10 @@ def _spelled(raw: str, is_in_flow: bool, text: str) -> str:
     return _UNPRINTABLE.sub(lambda x: f"\\u{ord(x[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
+def _place(event: Any, offset: int) -> Node:
+    return Node(offset + event.start_mark.index, offset + event.end_mark.index)
+
+
 def _scalar(event: Any, text: str, offset: int, is_in_flow: bool) -> Node:
     start, end = offset + event.start_mark.index, offset + event.end_mark.index
     start += len(found[0]) if (found := _PROPERTIES.match(text, start, end)) else 0
@@ -58,11 +62,11 @@ def trees(document: Document, editor: Editor, start: int, end: int) -> list[Node
             if isinstance(event, yaml.CollectionEndEvent):
                 node = stack.pop()
                 is_block = node.members and not node.has_commas
-                node.end = node.members[-1].end if is_block else start + event.end_mark.index
+                node.end = node.members[-1].end if is_block else _place(event, start).end
                 del is_mapping[-1], keys[-1]
             if not isinstance(event, yaml.NodeEvent):
                 continue
-            node = Node(start + event.start_mark.index, start + event.end_mark.index)
+            node = _place(event, start)
             if isinstance(event, yaml.ScalarEvent):
                 node = _scalar(event, editor.text, start, stack[-1].has_commas)
             if is_mapping[-1] and keys[-1] is None:
