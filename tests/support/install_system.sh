@@ -3,6 +3,11 @@
 # libnuma for vLLM's CPU build, and Python's venv module. It does nothing where they are there already.
 set -eu
 
+# Debian has no llama.cpp. Without its server, the tests that need it are skipped.
+if ! command -v llama-server >/dev/null && [ ! -d .venv-llama ] && command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$PWD/.venv-llama" -c conda-forge 'llama.cpp=*=cpu*'
+fi
+
 missing=""
 command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
     [ -x .venv-postgres/bin/initdb ] || missing="$missing postgresql"
