@@ -18,6 +18,8 @@ from beamkit import BeamParams, Constraints, DiverseGroups, FanOut, Sampling
 from beamkit.cli.app import app
 from beamkit.engines.remote import endpoint
 from beamkit.errors import ModelError, UnsupportedError, UsageError
+from tests.support import tokenizers
+from tests.support.models import tiny_model
 from tests.support.parity import assert_same_results, next_logprobs
 
 PROMPTS = ["The museum", "Gate 4 is", "Our train"]
@@ -32,6 +34,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         fake, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with fake.lock:
+            fake.paths.append(self.path)
             fake.keys.add(self.headers["Authorization"])
             fake.busy += 1
             fake.busiest = max(fake.busiest, fake.busy)
@@ -54,7 +57,7 @@ class Fake(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.folder, self.model = f"http://127.0.0.1:{self.server_port}/v1", folder, model
         self.lock, self.faults, self.keys = threading.Lock(), deque(), set()
-        self.busy = self.busiest = 0
+        self.busy, self.busiest, self.paths = 0, 0, []
         self.always, self.name, self.most = lambda body: None, "token_id:{}".format, 1000
 
     def answer(self, body):
@@ -156,6 +159,56 @@ def test_an_endpoint_that_names_tokens_by_text_and_caps_logprobs(fake, chat_mode
         results = engine.beam_search(PROMPTS, PARAMS)
     assert_same_results(results, fake.expected())
     assert not any(result.approximate for result in results)
+
+
+@pytest.fixture
+def sglang(fake, tmp_path):
+    """A SentencePiece model, behind the two routes as SGLang's source writes their answers."""
+    tokenizer = tokenizers.nllb(tmp_path / "pieces")
+    fake.folder, fake.model = tmp_path, tiny_model("llama", tmp_path, tokenizer)
+    fake.name, completion = lambda token: tokenizer.decode([token]), fake.answer
+
+    def answer(body):
+        if "prompt" in body:
+            status, _, found = completion(body)
+            return status, {}, {"choices": [found["choices"][0] | fake.marks]}
+        assert (body["return_logprob"], body["lora_path"]) == (True, "mine")
+        best = next_logprobs(fake.model, body["input_ids"], [])[0].topk(body["top_logprobs_num"])
+        top = [[*pair, None] for pair in zip(*(one.tolist() for one in best), strict=True)]
+        return 200, {}, {"meta_info": {"output_top_logprobs": [top]}}
+
+    fake.answer, fake.marks = answer, {"matched_stop": None}
+    return fake
+
+
+def test_sglang_is_asked_for_ids_so_that_no_space_is_lost(sglang):
+    with sglang.engine(served_model="base:mine") as engine:
+        results = engine.beam_search(PROMPTS, PARAMS)
+    assert_same_results(results, sglang.expected())
+    assert any(" " in one.text for result in results for one in result.hypotheses)
+    assert (sglang.paths[0], {*sglang.paths[1:]}) == ("/v1/completions", {"/generate"})
+
+
+def test_a_server_that_loses_spaces_and_gives_no_ids_is_refused(sglang):
+    sglang.always = lambda body: (404, {}, {}) if "input_ids" in body else None
+    with pytest.raises(ModelError, match="only its route /generate"):
+        sglang.engine()
+    sglang.marks = {}
+    with pytest.raises(ModelError, match="without their leading spaces"):
+        sglang.engine()
+    sglang.name = AutoTokenizer.from_pretrained(sglang.folder).convert_ids_to_tokens
+    with sglang.engine() as engine:
+        assert_same_results(engine.beam_search(PROMPTS, PARAMS), sglang.expected())
+
+
+def test_ollama_is_named_for_what_it_is(fake):
+    """The words are those of Ollama 0.24."""
+    words = (
+        "json: cannot unmarshal array into Go struct field CompletionRequest.prompt of type string"
+    )
+    fake.always = lambda body: (400, {}, {"error": {"message": words}})
+    with pytest.raises(ModelError, match=r"is Ollama.*llama-server"):
+        fake.engine()
 
 
 def test_a_refused_key_stops_the_job_and_is_not_repeated(fake):

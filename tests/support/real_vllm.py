@@ -3,15 +3,10 @@
 import contextlib
 import gc
 import os
-import signal
-import socket
-import subprocess
 import sys
-import time
-
-import httpx
 
 import beamkit
+from tests.support.servers import serving
 
 ENVIRONMENT = {
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
@@ -81,34 +76,10 @@ def assert_nothing_held(loaded):
     assert not (runner.req_states.req_id_to_index if ON_V2 else runner.requests)
 
 
-@contextlib.contextmanager
 def server(log, *command):
     """Run `python -m *command` as a server on a free port, and give its URL."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     for name, value in SMALL.items():
         flag = "--" + name.replace("_", "-")
         if flag not in command:
             command += (flag,) if value is True else (flag, str(value))
-    with log.open("w") as file:
-        process = subprocess.Popen(
-            [sys.executable, "-m", *command, "--port", str(port)],
-            stdout=file,
-            stderr=subprocess.STDOUT,
-            env=os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"},
-            start_new_session=True,
-        )
-    try:
-        while True:
-            assert process.poll() is None, log.read_text()[-4000:]
-            with contextlib.suppress(httpx.TransportError):
-                if httpx.get(f"http://127.0.0.1:{port}/health").is_success:
-                    break
-            time.sleep(0.3)
-        yield f"http://127.0.0.1:{port}/v1"
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGTERM)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(20)
-            os.killpg(process.pid, signal.SIGKILL)
+    return serving(log, [sys.executable, "-m", *command], VLLM_ENABLE_V1_MULTIPROCESSING="1")

@@ -11,6 +11,14 @@ import httpx
 import tenacity
 
 from beamkit.engines.http import KEY_VARIABLES, api_url, auth_headers, complaint, shown
+from beamkit.engines.remote.dialects import (
+    IDS_FIELD,
+    OLLAMA_REFUSAL,
+    Completions,
+    Sglang,
+    dialect_of,
+)
+from beamkit.engines.remote.tokens import TokenNames
 from beamkit.errors import BeamkitError, ModelError, RowError, first_line
 
 ATTEMPTS = 8
@@ -19,7 +27,6 @@ LONGEST_RETRY_AFTER = 900.0
 TIMEOUT = httpx.Timeout(300.0, connect=10.0)
 # What vLLM and OpenAI allow by default: tried in turn when more are refused.
 _USUAL_CAPS = (20, 5)
-_IDS_FIELD = "return_tokens_as_token_ids"  # vLLM's extension
 _NOT_FOR_THIS_ROW = (401, 403, 404, 405)
 
 
@@ -58,30 +65,15 @@ def _delay(state: tenacity.RetryCallState) -> float:
     return retry.after
 
 
-def _logprobs(response: httpx.Response) -> dict[str, float]:
-    try:
-        choice = response.json()["choices"][0]
-        found = ((choice.get("logprobs") or {}).get("top_logprobs") or [None])[0] or {}
-        values = {str(name): float(value) for name, value in found.items()}
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise _Retry(RowError("The endpoint's answer is not a completion.")) from error
-    if not all(value < 1e-3 for value in values.values()):
-        raise _Retry(RowError("The endpoint returned numbers that are no log-probabilities."))
-    if not values and choice.get("finish_reason") != "stop":
-        raise _Retry(RowError("The endpoint returned no log-probabilities."))
-    return values
-
-
 class Endpoint:
     """Raises RowError where one prompt fails, and ModelError where every other would too."""
 
-    def __init__(self, base_url: str, model: str, concurrency: int):
-        url = api_url(base_url)
-        self.name, self._model = shown(url), model
+    def __init__(self, base_url: str, model: str, concurrency: int, names: TokenNames):
+        self._url = api_url(base_url)
+        self.name, self._names = shown(self._url), names
+        self._dialect, self._knows_server = Completions(model), False
         limits = httpx.Limits(max_connections=concurrency, max_keepalive_connections=concurrency)
-        self._client = httpx.Client(
-            base_url=url, headers=auth_headers(), timeout=TIMEOUT, limits=limits
-        )
+        self._client = httpx.Client(headers=auth_headers(), timeout=TIMEOUT, limits=limits)
         self._cap: float = math.inf
         self._gives_ids = True
         self._closed = threading.Event()
@@ -109,31 +101,46 @@ class Endpoint:
 
     def _attempt(self, prompt: Sequence[int], count: int) -> Top:
         count = int(min(count, self._cap))
-        body: dict[str, Any] = {
-            "model": self._model,
-            "prompt": list(prompt),
-            "max_tokens": 1,
-            # Some servers report log-probabilities after the temperature; 1 leaves them alone.
-            "temperature": 1,
-            "logprobs": count,
-            **({_IDS_FIELD: True} if self._gives_ids else {}),
-        }
+        body = self._dialect.body(prompt, count)
+        if not self._gives_ids:
+            body.pop(IDS_FIELD, None)
         try:
-            response = self._client.post("completions", json=body)
+            response = self._client.post(self._url.join(self._dialect.route), json=body)
         except httpx.RequestError as error:
             failure = f"{self.name} does not answer: {first_line(error)}. Check --base-url."
             raise _Retry(ModelError(failure)) from error
         if response.is_success:
-            return Top(_logprobs(response), count)
-        if response.status_code in (400, 422) and self._ask_for_less(response.text, body):
+            values = self._logprobs(response)
+            return self._attempt(prompt, count) if values is None else Top(values, count)
+        if response.status_code in (400, 422) and self._ask_for_less(response.text, body, count):
             return self._attempt(prompt, count)
         raise self._failure(response)
 
-    def _ask_for_less(self, refusal: str, body: dict[str, Any]) -> bool:
-        if _IDS_FIELD in refusal and _IDS_FIELD in body:
+    def _logprobs(self, response: httpx.Response) -> dict[str, float] | None:
+        """None if this first answer shows that the server must be asked in another way."""
+        dialect = self._dialect
+        try:
+            answer = response.json()
+            if not self._knows_server:
+                self._dialect, self._knows_server = dialect_of(answer, dialect, self._names), True
+                if self._dialect is not dialect:
+                    return None
+            values = {str(name): float(value) for name, value in dialect.logprobs(answer).items()}
+        except BeamkitError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise _Retry(RowError("The endpoint's answer is not a completion.")) from error
+        if not all(value < 1e-3 for value in values.values()):
+            raise _Retry(RowError("The endpoint returned numbers that are no log-probabilities."))
+        if not values and not dialect.has_ended(answer):
+            raise _Retry(RowError("The endpoint returned no log-probabilities."))
+        return values
+
+    def _ask_for_less(self, refusal: str, body: dict[str, Any], count: int) -> bool:
+        if IDS_FIELD in refusal and IDS_FIELD in body:
             self._gives_ids = False
             return True
-        lower = [cap for cap in _USUAL_CAPS if cap < body["logprobs"]]
+        lower = [cap for cap in _USUAL_CAPS if cap < count]
         if "logprobs" in refusal and lower:
             self._cap = min(self._cap, lower[0])
             return True
@@ -141,6 +148,16 @@ class Endpoint:
 
     def _failure(self, response: httpx.Response) -> Exception:
         status, said = response.status_code, f"{self.name} answered {complaint(response)}"
+        if OLLAMA_REFUSAL in response.text:
+            return ModelError(
+                f"{self.name} is Ollama, which takes no token ids as a prompt, so no beam can be "
+                "continued there. Serve the model with llama.cpp's llama-server, vLLM or SGLang."
+            )
+        if isinstance(self._dialect, Sglang) and status in (404, 405):
+            return ModelError(
+                f"{self.name} is SGLang, and only its route /generate gives tokens' ids. That "
+                f"route answered {complaint(response)} Pass the server's own --base-url."
+            )
         if status == 429:
             return _Retry(ModelError(f"{said} Lower --concurrency."), retry_after(response))
         if status in (502, 503, 504):

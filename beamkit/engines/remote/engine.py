@@ -72,21 +72,34 @@ class RemoteEngine(Engine):
                 "Use another engine."
             )
         concurrency = options.concurrency or DEFAULT_CONCURRENCY
-        self._endpoint = Endpoint(options.base_url, options.served_model or info.name, concurrency)
+        self._names, model = TokenNames(info), options.served_model or info.name
+        self._endpoint = Endpoint(options.base_url, model, concurrency, self._names)
         super().__init__(info, EngineSetup("remote", self._endpoint.name, "as served"))
         self._threads = ThreadPoolExecutor(concurrency, "beamkit-remote")
         self._rows = options.max_rows or concurrency * _ROWS_PER_CONNECTION
-        self._names = TokenNames(info)
 
     @classmethod
     def start(cls, info: ModelInfo, options: EngineOptions) -> "RemoteEngine":
         engine = cls(info, options)
         try:
-            engine._endpoint.top([0], 1)
+            engine._probe()
         except BeamkitError as error:
             engine.close()
             raise ModelError(f"The endpoint cannot be used. {error}") from error
         return engine
+
+    def _probe(self) -> None:
+        """After these prompts, a model's likeliest tokens are new words."""
+        has_tokenizer = self.info.light_tokenizer is not None
+        for text in ("It is", "The", "We went to the"):
+            prompt = self.info.encode(text) if has_tokenizer else [0]
+            names = self._endpoint.top(prompt, min(20, self.info.vocab_size)).logprobs
+            if not (has_tokenizer and self._names.lose_spaces(names)):
+                return
+        raise ModelError(
+            "It names tokens without their leading spaces, so words would run together. Serve the "
+            "model with vLLM, SGLang or llama.cpp's llama-server, which give tokens' ids."
+        )
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
