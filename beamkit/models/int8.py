@@ -1,5 +1,6 @@
 """Projections in 8-bit integers, on a CPU. Lossy, so never the default."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from beamkit.errors import UnsupportedError
 from beamkit.kernels.int8 import ZERO, Int8Weights, int8_product, quantize_rows, quantize_weight
-from beamkit.models.linear import Dense, by_rows, float_bias
+from beamkit.models.linear import Dense, Linear, Projection, by_rows, float_bias
 from beamkit.models.memory import zeros_like_shape
 from beamkit.search.tables import row_bucket
 
@@ -50,3 +51,22 @@ class Int8Linear:
             1.0, 0, torch.float32, "none", [], "",
         )[: len(x)]  # fmt: skip
         return torch.addcmul(self._bias, out, step, out=out)
+
+
+@dataclass(frozen=True)
+class MostlyInt8Linear:
+    """A projection's massive inputs stay in float32, and the others go through int8."""
+
+    rough: Int8Linear
+    massive: Tensor
+    exact: Linear
+
+    @staticmethod
+    def of(projection: Projection) -> "MostlyInt8Linear":
+        weight, massive = projection.dense(), torch.tensor(projection.massive_inputs)
+        rough = Int8Linear(Projection([weight.index_fill(1, massive, 0)], projection.bias))
+        return MostlyInt8Linear(rough, massive, Linear(weight[:, massive].float()))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        # A column of zeros has a balance near zero, so these inputs take no part in the rounding.
+        return self.rough(x).add_(self.exact(x[..., self.massive]))

@@ -30,6 +30,7 @@ class Projection:
 
     def __init__(self, weights: list[Tensor], bias: Tensor | None):
         self.weights, self.bias = weights, bias
+        self.massive_inputs: list[int] = []
 
     @staticmethod
     def of(*parts: Any) -> "Projection":

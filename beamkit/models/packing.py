@@ -12,7 +12,7 @@ from beamkit.kernels.gathered import gathered_attention
 from beamkit.kernels.int8 import int8_product
 from beamkit.kernels.matmul import panel_product
 from beamkit.models.decoder import Decoder
-from beamkit.models.int8 import Int8Linear
+from beamkit.models.int8 import Int8Linear, MostlyInt8Linear
 from beamkit.models.layers import Embedding
 from beamkit.models.linear import Bfloat16Linear, Linear, Projection
 from beamkit.models.memory import page_out
@@ -65,6 +65,8 @@ class Packing:
         made: Any
         if self.screen and isinstance(projection, _Head):
             made = ScreenedHead(Int8Linear(projection), TokenRows.of(projection), self.screen)
+        elif self.narrow == "int8" and projection.massive_inputs:
+            made = MostlyInt8Linear.of(projection)
         elif self.narrow:
             made = (Int8Linear if self.narrow == "int8" else Bfloat16Linear)(projection)
         else:

@@ -20,6 +20,7 @@ _KINDS: dict[str, Any] = {
         *(layers.Activation, layers.Embedding, layers.LayerNorm, layers.RmsNorm),
         *(layers.RotaryHalves, layers.RotaryNeighbours),
         *(linear.Linear, linear.Bfloat16Linear, int8.Int8Linear, Int8Weights),
+        int8.MostlyInt8Linear,
         *(screening.TokenRows, screening.ScreenedHead, screening.HeadWithRows, screening.Preview),
     )
 }

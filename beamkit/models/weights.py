@@ -14,6 +14,7 @@ from beamkit.models.decoder import Decoder
 from beamkit.models.descriptions import stamps, subject
 from beamkit.models.families import FAMILIES, takes_general_path
 from beamkit.models.info import ModelInfo
+from beamkit.models.massive import mark_massive_inputs
 from beamkit.models.memory import return_free_memory
 from beamkit.models.network import Network
 from beamkit.models.packing import Packing
@@ -62,7 +63,11 @@ def load_decoder(
         widens = device.type == "cpu" and packing.dtype == torch.float32
         model = read_checkpoint(info, packing.dtype, adapter, widens).to(device)
         if not is_general:
-            return _unpacked(model)
+            unpacked = _unpacked(model)
+            if packing.narrow == "int8" and not info.is_encoder_decoder:
+                first = info.generation.get("bos_token_id", 0)
+                mark_massive_inputs(unpacked, first if 0 <= first < info.input_vocab_size else 0)
+            return unpacked
         from beamkit.models.general.trial import take_apart
 
         return take_apart(info, model.requires_grad_(False), like)

@@ -51,6 +51,27 @@ def test_a_few_huge_features_do_not_drown_the_rest(parts):
     assert (Int8Linear(Linear(weight))(x) - exact).norm() / exact.norm() < 0.02
 
 
+@pytest.mark.parametrize("saved_as", [torch.float32, torch.bfloat16])
+def test_massive_activations_are_found_and_not_rounded(
+    tmp_path, saved_as, with_and_without_kernels
+):
+    model = tiny_model("llama", tmp_path)
+    mlp, inputs = model.model.layers[1].mlp, []
+    with torch.no_grad():
+        mlp.up_proj.weight[17] = mlp.gate_proj.weight[17] = 0
+        mlp.register_forward_pre_hook(lambda _, x: inputs.append(x[0][0, 0]))
+        model(torch.tensor([[model.config.bos_token_id]]))
+        mlp.up_proj.weight[17] = mlp.gate_proj.weight[17] = inputs[0]
+    model.to(saved_as).save_pretrained(tmp_path)
+    blocks = beamkit.load(tmp_path, device="cpu", dtype="int8")._decoder.blocks
+    assert isinstance(blocks[0].feed_forward.down, Int8Linear)
+    x = torch.randn(5, 96, generator=torch.Generator().manual_seed(0))
+    x[:, 17] = 5000
+    exact = x @ mlp.down_proj.weight.float().T
+    assert (blocks[1].feed_forward.down(x) - exact).abs().max() < 0.1
+    assert (Int8Linear(Linear(mlp.down_proj.weight.float()))(x) - exact).abs().max() > 1
+
+
 def test_screening_makes_the_best_logits_exact(parts, with_and_without_kernels):
     x, weight, bias = parts
     head = ScreenedHead(Int8Linear(whole := Linear(weight, bias)), TokenRows.of(whole), 12)

@@ -22,6 +22,8 @@ from beamkit.models.packing import Packing
 from beamkit.models.screening import HeadWithRows
 from beamkit.models.weights import cache_entry, can_be_cached, convert, load_decoder
 
+_SCREEN_IN_INT8 = 16
+
 
 def needs_trial(device: torch.device) -> bool:
     """A CUDA GPU proves each kernel and graph as it uses them. ROCm only calls itself CUDA."""
@@ -71,6 +73,13 @@ def _say_once(note: str) -> None:
     warnings.warn(note, stacklevel=2)
 
 
+def _screen(info: ModelInfo, options: EngineOptions) -> int | None:
+    """A third of int8's error in a language model is its head's, which is little of its work."""
+    if options.dtype == "int8" and not (info.is_encoder_decoder or options.shortlist):
+        return options.screen or _SCREEN_IN_INT8
+    return options.screen
+
+
 def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
     members = [info, *map(load_info, options.ensemble)]
     for member in members:
@@ -83,7 +92,7 @@ def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
         check_available(device)
     if note := why_no_kernels(device):
         _say_once(note)
-    packing = Packing.of(device, dtype, options.dtype == "int8", options.screen)
+    packing = Packing.of(device, dtype, options.dtype == "int8", _screen(info, options))
     packing = replace(packing, for_shortlist=bool(options.shortlist))
     decoder, dtype = load_decoder(members[0], device, packing, options.lora), packing.dtype
     if others := [load_decoder(member, device, packing, None) for member in members[1:]]:
