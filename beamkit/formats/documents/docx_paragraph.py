@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from beamkit.formats.documents.document import Document, Segment
 from beamkit.formats.documents.editor import Editor
-from beamkit.formats.documents.inline import Piece, Tagged, collapsed, stretches
+from beamkit.formats.documents.inline import Piece, Tagged, collapsed, joined, stretches
 from beamkit.formats.documents.xml import Element, escape
 
 _CONTAINERS = ("hyperlink", "ins", "moveTo", "smartTag", "customXml", "sdt", "sdtContent")
@@ -18,6 +18,12 @@ _HINTS = {"proofErr": "", "lastRenderedPageBreak": "", "softHyphen": "", "noBrea
 # A field whose result is words. Any other, such as a page number, stays whole.
 _WORDY_FIELD = re.compile(r"\s*(HYPERLINK|TOC)\b")
 _UNSEEN = re.compile(r"""<\w+:(lang|noProof)\b[^>]*/>|<\w+:rFonts \w+:hint="\w+"/>|</?\w+:rPr/?>""")
+_MARKING = re.compile(r"<\w+:(b|i|u|strike|highlight|shd|color|vertAlign|rStyle)[ /]")
+# The styles that Word, LibreOffice and pandoc have for code.
+_CODE = re.compile(
+    r'[rp]Style \w+:val="(Code|(HTML|Source)Code|HTMLPreformatted|(Preformatted|Source)Text'
+    r'|Verbatim)(Char)?"'
+)
 _FORMAT = "format"
 
 
@@ -74,7 +80,9 @@ class Paragraph:
         found = run.first("rPr")
         format = self._editor.text[found.start : found.end] if found else ""
         for child in run.elements():
-            if child.name == "t" or _HINTS.get(child.name):
+            if child.name == "t" and _CODE.search(format):
+                self._put(Piece("whole", child.start, child.end), format)
+            elif child.name == "t" or _HINTS.get(child.name):
                 words = _HINTS.get(child.name) or "".join(x.text for x in child.pieces(bool))
                 self._put(Piece("text", child.start, child.end, words), format)
             elif child.name != "rPr" and child.name not in _HINTS:
@@ -110,11 +118,12 @@ class Paragraph:
                 self._put(Piece(kind, child.start, child.end))  # type: ignore[arg-type]
 
     def _with_formats(self, stretch: list[Piece]) -> tuple[list[Piece], str]:
-        """With tags around the words that differ from most. Also gives the format of most."""
+        """With tags around the words that differ from the plainest, whose format it also gives."""
         items, lengths = self._items, Counter[str]()
-        for piece in stretch:
-            lengths[items[piece.start].look] += len(piece.text) * (piece.kind == "text")
-        usual, pieces = lengths.most_common(1)[0][0], list[Piece]()
+        for piece in (piece for piece in stretch if piece.kind == "text"):
+            lengths[items[piece.start].look] += len(piece.text)
+        usual = min(lengths, key=lambda look: (len(_MARKING.findall(look)), -lengths[look]))
+        pieces = list[Piece]()
         for look, group in itertools.groupby(
             stretch, lambda x: items[x.start].look if x.kind == "text" else usual
         ):
@@ -166,12 +175,15 @@ class Paragraph:
         return document.add(key, tagged.text, write)
 
     def add_to(self, document: Document, key: str) -> None:
+        style = (own := self._element.first("pPr")) and own.first("pStyle")
+        if style and _CODE.search(style.opening):
+            return
         for first, instruction in self._fields[:1]:  # one that ends in another paragraph
             if not _WORDY_FIELD.match(instruction):
                 self._merge(first, "whole")
         places = [
             (stretch[0].start, stretch[-1].end, self._add(document, key, stretch))
-            for stretch in stretches(self._pieces)
+            for stretch in stretches(joined(self._pieces))
         ]
 
         def content() -> str | None:

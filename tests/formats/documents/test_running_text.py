@@ -178,3 +178,16 @@ def test_words_own_marks_do_not_cut_a_word_and_what_was_deleted_stays():
     done = translated("a.docx", word_file(lambda file: word_xml(file.add_paragraph(), xml)))
     assert done.texts == ["Good tea"] and list(parsed("a.docx", done.data).values()) == ["GOOD TEA"]
     assert b">old words<" in zipfile.ZipFile(io.BytesIO(done.data)).read("word/document.xml")
+
+
+def test_the_spaces_between_marked_words_stay_plain_and_code_stays():
+    def build(file):
+        paragraph = file.add_paragraph()
+        for at, text in enumerate(["See ", "the first long title", " or ", "the second", ": "]):
+            paragraph.add_run(text).underline = bool(at % 2) or None
+        code = '<w:r><w:rPr><w:rStyle w:val="HTMLCode"/></w:rPr><w:t>make it</w:t></w:r>'
+        word_xml(paragraph, code)
+
+    (paragraph,) = docx.Document(io.BytesIO(translated("a.docx", word_file(build)).data)).paragraphs
+    assert [x.text for x in paragraph.runs if x.underline] == ["THE FIRST LONG TITLE", "THE SECOND"]
+    assert paragraph.text.endswith("SECOND: make it")
