@@ -9,7 +9,7 @@ from beamkit.formats.documents.editor import Editor
 from beamkit.formats.documents.inline import Piece
 from beamkit.messages import warn
 
-_LINE = re.compile(r"(?im)^[ \t]*(?:\[(.+)\]|(Format|Dialogue):[ \t]*([^\r\n]*))")
+_LINE = re.compile(r"(?i)(?<![^\r\n])[ \t]*(?:\[([^\r\n]+)\]|(Format|Dialogue):[ \t]*([^\r\n]*))")
 _TOKEN = re.compile(r"\{\\([ibus])([01])\}|(\{[^{}]*\})|\\([Nnh])|.[^{\\]*")
 _FIELDS = "layer,start,end,style,name,marginl,marginr,marginv,effect,text"
 _DRAWING, _KARAOKE = re.compile(r"\{[^}]*\\p[1-9]"), re.compile(r"\{[^}]*\\[kK][fo]?\d")
@@ -52,7 +52,7 @@ def _cues(document: Document, editor: Editor) -> Iterator[Cue]:
 
 def read(document: Document) -> Callable[[], bytes]:
     editor = Editor(document.text())
-    if not re.search(r"(?im)^[ \t]*\[(Script Info|Events)\]", editor.text):
+    if not re.search(r"(?i)(?<![^\r\n])[ \t]*\[(Script Info|Events)\]", editor.text):
         raise document.malformed(1, "not SubStation Alpha, which starts with [Script Info]")
     spelling = Spelling(r"\N", lambda words: words.translate(_SIGNS))
     add_cues(document, editor, _cues(document, editor), spelling)

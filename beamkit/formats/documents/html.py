@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 )
 _RAW = ("script", "style", "textarea", "xmp")
 _STATEMENT = re.compile(r"\{%|\{#|\{\{[#/^]|<%[^=]|<\?[^=]")
-_FRONT_MATTER = re.compile(r"---\s*\n.*?\n---\s*\n", re.DOTALL)
+_FRONT_MATTER = re.compile(r"---\s*[\r\n].*?[\r\n]---\s*[\r\n]", re.DOTALL)
 _CHARSET = re.compile(rb"""(?i)<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""")
 # As browsers read them.
 _MEANT = {"iso-8859-1": "cp1252", "latin1": "cp1252", "us-ascii": "cp1252", "utf-16": "utf-8"}

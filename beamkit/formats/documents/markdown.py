@@ -15,7 +15,7 @@ from beamkit.formats.documents.html import Unclosed, add_html
 from beamkit.formats.documents.markdown_text import Lines, Texts
 
 _FRONT_MATTER = re.compile(
-    r"(?s)(---|\+\+\+)[ \t]*\r?\n(?!\s)(.*?\n)(?:\1|\.\.\.)[ \t]*(?:\r?\n|\Z)"
+    r"(?s)(---|\+\+\+)[ \t]*(?:\r\n?|\n)(?!\s)(.*?[\r\n])(?:\1|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)"
 )
 _WORDY_KEYS = (
     "title",
@@ -33,7 +33,7 @@ _CONTAINERS = re.compile(r"(?:[ \t>]|(?:[-+*]|\d+[.)])[ \t])*")
 def _add_front_matter(document: Document, editor: Editor) -> int:
     """Gives its end. Of YAML's values, those that a reader sees are translated."""
     found = _FRONT_MATTER.match(editor.text)
-    if not found or not re.search(r"""(?m)^[\w"'-]+\s*[:=]""", found[2]):
+    if not found or not re.search(r"""(?<![^\r\n])[\w"'-]+\s*[:=]""", found[2]):
         return 0
     for root in yaml.trees(document, editor, *found.span(2)) if found[1] == "---" else ():
         for member in root.members:

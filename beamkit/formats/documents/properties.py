@@ -7,8 +7,8 @@ from beamkit.formats.documents.document import Document, Later
 from beamkit.formats.documents.editor import Editor
 from beamkit.formats.documents.message import add_message, as_format, has_cases, if_changed, is_text
 
-_ESCAPE = r"\\(?:\r?\n[ \t\f]*|.)"
-_GAP = r"(?:[ \t\f]|\\\r?\n)*"
+_ESCAPE = r"\\(?:(?:\r\n?|\n)[ \t\f]*|.)"
+_GAP = r"(?:[ \t\f]|\\(?:\r\n?|\n))*"
 _LINE = re.compile(
     rf"\s+|[#!][^\r\n]*|((?:{_ESCAPE}|[^\s=:\\])*){_GAP}[=:]?{_GAP}((?:{_ESCAPE}|[^\r\n\\])*)",
     re.DOTALL,
@@ -34,7 +34,7 @@ def _unescaped(raw: str) -> str:
             return chr(int(found[1].ljust(4, "?"), 16))
         return _LETTERS.get(found[2], found[2] or "")
 
-    return whole_characters(re.sub(r"\\(?:u(\w{0,4})|\r?\n[ \t\f]*|(.))", character, raw))
+    return whole_characters(re.sub(r"\\(?:u(\w{0,4})|(?:\r\n?|\n)[ \t\f]*|(.))", character, raw))
 
 
 def _escaped(text: str, is_ascii: bool) -> str:

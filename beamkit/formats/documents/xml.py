@@ -9,7 +9,7 @@ from lxml import etree
 
 from beamkit.errors import RowError
 from beamkit.formats.documents.document import Document, Later
-from beamkit.formats.documents.editor import Editor
+from beamkit.formats.documents.editor import LINE_END, Editor
 from beamkit.formats.documents.inline import Piece
 
 _QUOTED = r""""[^"]*"|'[^']*'"""
@@ -111,7 +111,7 @@ def tree(text: str) -> Element:
             element = stack.pop()
             element.closing, element.end = start, end
         elif kind in ("text", "data"):
-            words = token[kind].replace("\r\n", "\n")
+            words = LINE_END.sub("\n", token[kind])
             words = html.unescape(words) if kind == "text" else words
             stack[-1].children.append(Piece("text", start, end, words))
         else:
@@ -127,6 +127,6 @@ def read_xml(document: Document) -> tuple[Editor, Element, Callable[[], bytes]]:
     try:
         etree.fromstring(editor.text.encode(), parser(encoding="utf-8"))
     except etree.XMLSyntaxError as error:
-        problem = f"not valid XML ({error.msg.rpartition(', line')[0] or error.msg})"
+        problem = f"not valid XML ({(error.msg.rpartition(', line')[0] or error.msg).strip()})"
         raise document.malformed(error.lineno or 1, problem) from error
     return editor, tree(editor.text), editor.writer(document.encoder(encoding))

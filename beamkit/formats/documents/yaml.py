@@ -30,7 +30,7 @@ def _spelled(raw: str, is_in_flow: bool, text: str) -> str:
         if raw[0] not in "\"'|>" and _PLAIN.fullmatch(text):
             if not (is_in_flow and re.search(r"[][{},?]", text)):
                 return text
-        elif block := re.match(r"([|>][-+]?(?:[ \t][^\r\n]*)?)(\r?\n)\s*?( +)\S", raw):
+        elif block := re.match(r"([|>][-+]?(?:[ \t][^\r\n]*)?)(\r\n?|\n)\s*?( +)\S", raw):
             header, newline, indent = block.groups()
             lines = text.rstrip("\n")
             lines = re.sub(r"\n+", "\\g<0>\n", lines) if raw[0] == ">" else lines

@@ -28,6 +28,7 @@ AWKWARD = [
 SAVED = {
     "as it is": lambda text: text.encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "no last line end": lambda text: text.rstrip().encode(),
