@@ -1,6 +1,7 @@
 """The recipes in recipes/ are valid, and run: on a few rows, and with the smallest models."""
 
 import contextlib
+import csv
 import json
 import shutil
 import sqlite3
@@ -40,7 +41,8 @@ def sweep(name):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.toml")))
 def test_it_is_valid_and_documented(run, name):
-    assert ("--to fr" if name == "project" else "beamkit score") in run(name, "--dry-run")
+    unscored = {"project": "--to fr", "filter": "beamkit rescore"}
+    assert unscored.get(name, "beamkit score") in run(name, "--dry-run")
     assert f"{name}.toml" in (RECIPES.parent / "docs" / "recipes.md").read_text()
 
 
@@ -56,6 +58,23 @@ def test_project(run):
         assert catalogue.metadata["Language"] == target and word in catalogue[0].msgstr
         assert "{{count}}" in Path(f"out/project/{target}/app.json").read_text()
         assert "`teashop order`" in Path(f"out/project/{target}/help/start.md").read_text()
+
+
+def test_filter(run):
+    run("filter")
+    pairs = csv.DictReader(Path("out/filter.csv").read_text("utf-8").splitlines())
+    worst_first = [
+        row["fault"] for row in sorted(pairs, key=lambda row: float(row["prediction_score"]))
+    ]
+    assert set(worst_first[:3]) == {"misaligned", "shuffled", "cut short"}
+
+
+def test_rerank(run):
+    run("rerank", "--limit 2 --rerank-model google/flan-t5-small")
+    runs = [rows(one["output"]) for one in sweep("rerank")]
+    for results, key in ((runs[0], "score"), (runs[-1], "rerank_score")):
+        for row in results:
+            assert row["prediction"] == max(row["nbest"], key=lambda one: one[key])["text"]
 
 
 def test_wmt14_on_the_bundled_sentences(run):

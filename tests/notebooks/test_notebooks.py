@@ -16,6 +16,8 @@ CLAIMS = {
     "beam_width": "logprobs[-1] > logprobs[0] and lengths[-1] > lengths[0]",
     "grammar": "sum(r['nbest'][0]['logprob'] for r in by_width[4]) > "
     "sum(r['nbest'][0]['logprob'] for r in by_width[1]) + 1",
+    "rescoring": "len(kept) == 7 and not any(row['fault'] for row in kept) and "
+    "chosen[0.5] == list(reranked['prediction'])",
     "text_to_sql": "right['oracle'] >= max(right['vote'], 1)",
 }
 
