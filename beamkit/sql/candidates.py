@@ -1,17 +1,23 @@
 """From a search's hypotheses to one query: tidy, merge, check, run, vote."""
 
+import contextlib
 import hashlib
+import heapq
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal
+
+from sqlglot import exp
 
 from beamkit.errors import RowError
 from beamkit.sql.catalog import Database
 from beamkit.sql.dialects import SQLITE
-from beamkit.sql.limits import AnswerRow, Execution, Status
+from beamkit.sql.fit import Fit, cost
+from beamkit.sql.limits import AnswerRow, Execution, Rows, Status
+from beamkit.sql.repair import REPAIRS, repairs
 from beamkit.sql.text import tidy
 from beamkit.sql.validation import (
     canonical,
@@ -21,11 +27,14 @@ from beamkit.sql.validation import (
     parse,
     requote_values,
 )
+from beamkit.sql.visibility import confined, has_star
 from beamkit.types import Hypothesis
 
 # `valid` is all that can be said of a query that is not run.
 Verdict = Status | Literal["valid", "invalid", "cut_off"]
 _USABLE = ("ok", "row_limit", "valid")
+_REPAIRABLE = (*_USABLE, "error", "invalid")
+_MOST_REPAIRS = 6
 
 
 @dataclass
@@ -41,6 +50,11 @@ class Candidate:
     result: str | None = None  # equal for candidates that agree
     mass: float = -math.inf  # a logarithm
     vote: float | None = None
+    tree: exp.Expr | None = None
+    first_rows: Rows | None = None
+    is_empty: bool = False  # it has no rows, or only nulls
+    is_repaired: bool = False
+    signs: Counter[str] = field(default_factory=Counter)  # that it does not fit the question
 
     @property
     def usable(self) -> bool:
@@ -72,29 +86,80 @@ def _log_sum(first: float, second: float) -> float:
 
 
 class Candidates:
-    """One question's. With `counted`, hypotheses are samples, and each has the same weight."""
+    """One question's. With `counted`, hypotheses are samples, and each has the same weight.
 
-    def __init__(self, database: Database, execute: bool, counted: bool = False):
-        self._database, self._counted = database, counted
+    With `fit`, the vote goes by how well each fits the question, and `repairs` join them.
+    Each keeps the first `answers` rows of its result.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        execute: bool,
+        counted: bool = False,
+        fit: Fit | None = None,
+        answers: int = 0,
+        repairs: bool = True,
+    ):
+        self._repairs = repairs
+        self._database, self._counted, self._fit, self._answers = database, counted, fit, answers
         self._execute = execute and database.executes
         self._found: dict[tuple[str, bool], Candidate] = {}
+        self._seen: set[str] = set()
 
     def add(self, hypotheses: Sequence[Hypothesis], attempt: int) -> None:
         """`hypotheses` come best first."""
         dialect, schema = self._database.dialect, self._database.schema
-        for hypothesis in hypotheses:
+        # What an earlier search has found counts once.
+        new = [one for one in hypotheses if self._counted or one.text not in self._seen]
+        self._seen |= {one.text for one in new}
+        for hypothesis in new:
             sql = requote_values(tidy(hypothesis.text, dialect), schema)
-            try:
-                key = ";".join(canonical(tree, dialect) for tree in parse(sql, dialect))
-            except Exception:  # sqlglot cannot read it, or cannot write what it read
-                key = sql
             cut_off = hypothesis.finish_reason == "length" and not _ended(hypothesis.text)
-            if (candidate := self._found.get((key, cut_off))) is None:
-                candidate = Candidate(
-                    sql, hypothesis, attempt, "cut_off", "Cut off at --max-tokens."
-                )
-                self._found[key, cut_off] = candidate if cut_off else self._judged(candidate)
+            candidate = self._candidate(sql, hypothesis, attempt, cut_off)
             candidate.mass = _log_sum(candidate.mass, 0.0 if self._counted else hypothesis.logprob)
+        if self._fit and self._repairs:
+            self._repair(self._fit, attempt)
+
+    def _repair(self, fit: Fit, attempt: int) -> None:
+        """Only the most promising are run, and none that comes of a query that was too costly."""
+        found = []
+        for source in self._found.values():
+            if source.tree and source.attempt == attempt and source.verdict in _REPAIRABLE:
+                for made, sql in repairs(source.tree, fit):
+                    key, tree = self._key(sql)
+                    if tree and (key, False) not in self._found:
+                        signs = fit.signs(tree) + Counter(f"repaired_{name}" for name in made)
+                        found.append((source.mass - cost(signs, 1), key, source, made, sql))
+        best = {one[1]: one for one in sorted(found, key=lambda one: one[0])}
+        for *_, source, made, sql in heapq.nlargest(_MOST_REPAIRS, best.values(), lambda x: x[0]):
+            # The model did not write it, so it has no tokens.
+            hypothesis = replace(source.hypothesis, text=sql, token_ids=[], token_logprobs=[])
+            one = self._candidate(sql, hypothesis, attempt, False)
+            one.mass, one.is_repaired = source.mass, True
+            one.signs.update(f"repaired_{name}" for name in made)
+            one.message = one.message or f"Repaired: {'; '.join(REPAIRS[n].said for n in made)}."
+
+    def _key(self, sql: str) -> tuple[str, exp.Expr | None]:
+        dialect = self._database.dialect
+        try:
+            (tree,) = parse(sql, dialect)
+            return canonical(tree, dialect), tree
+        except Exception:  # sqlglot cannot read it, or cannot write what it read
+            return sql, None
+
+    def _candidate(self, sql: str, source: Hypothesis, attempt: int, cut_off: bool) -> Candidate:
+        key, tree = self._key(sql)
+        if (one := self._found.get((key, cut_off))) is None:
+            one = Candidate(sql, source, attempt, "cut_off", "Cut off at --max-tokens.", tree=tree)
+            self._found[key, cut_off] = one if cut_off else self._judged(one)
+            if one.usable and self._fit:
+                one.signs.update(self._fit.signs(tree) if tree else (), empty=one.is_empty)
+            if one.usable and tree and self._database.is_confined and has_star(tree):
+                # Whoever runs the query elsewhere must not get the hidden columns either.
+                with contextlib.suppress(RowError):
+                    one.sql = confined(sql, self._database.schema)
+        return one
 
     def _judged(self, candidate: Candidate) -> Candidate:
         database, sql = self._database, candidate.sql
@@ -119,6 +184,8 @@ class Candidates:
         candidate.verdict, rows, candidate.message = run_strictly(database, sql)
         if candidate.usable:
             candidate.rows, candidate.result = len(rows), _digest(rows)
+            candidate.first_rows = rows.first(self._answers)
+            candidate.is_empty = all(cell is None for row in rows for cell in row)
         return candidate
 
     @property
@@ -131,7 +198,7 @@ class Candidates:
         usable = [one for one in found if one.usable]
         if rerank == "none" or not usable:
             return found
-        chosen = _vote(usable) if rerank == "vote" else usable[0]
+        chosen = vote(usable, self._counted) if rerank == "vote" else usable[0]
         return [chosen, *(one for one in found if one is not chosen)]
 
 
@@ -140,12 +207,18 @@ def _ended(text: str) -> bool:
     return text.count("```") > 1
 
 
-def _vote(usable: Sequence[Candidate]) -> Candidate:
-    """Sets each candidate's `vote`: the share of probability behind its result."""
-    top = max(one.mass for one in usable)
+def vote(usable: Sequence[Candidate], counted: bool = False) -> Candidate:
+    """Sets each candidate's `vote`: the share of the weight that is behind its result."""
+    # A model that is sure of a query that runs is believed, whatever its words.
+    sure = max(
+        (one.mass for one in usable if not one.is_repaired and not one.is_empty), default=-math.inf
+    )
+    doubt = 1.0 if counted else 1 - math.exp(min(sure, 0))
+    weights = [one.mass - cost(one.signs, doubt) for one in usable]
+    top = max(weights)
     totals: dict[str | None, float] = defaultdict(float)
-    for one in usable:
-        totals[one.result] += math.exp(one.mass - top)
+    for one, weight in zip(usable, weights, strict=True):
+        totals[one.result] += math.exp(weight - top)
     for one in usable:
         one.vote = totals[one.result] / sum(totals.values())
-    return max(usable, key=lambda one: (one.vote, one.mass))
+    return max(zip(usable, weights, strict=True), key=lambda pair: (pair[0].vote, pair[1]))[0]

@@ -1,67 +1,21 @@
 """The databases that `--db` names, found by `db_id`."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from beamkit.errors import DataError, UsageError
-from beamkit.sql.dialects import DIALECTS, SQLITE, Dialect, quoted
-from beamkit.sql.limits import Execution, QueryLimits
-from beamkit.sql.location import SUFFIXES, Location
-from beamkit.sql.schema import Schema, Table
+from beamkit.sql.database import MOST_VALUES, Database, Reading
+from beamkit.sql.dialects import Dialect
+from beamkit.sql.limits import QueryLimits
+from beamkit.sql.location import DATA_SUFFIXES, SUFFIXES, Location, data_files
+from beamkit.sql.notes import description_files
+from beamkit.sql.visibility import Visibility
 from beamkit.sql.worker import QueryProcess
 
-_SAMPLED_ROWS = 100
-
-
-def _nameable(tables: Iterable[Table]) -> list[Table]:
-    """Without the names that are not UTF-8, which no query can spell."""
-
-    def spelt(name: str) -> bool:
-        return name.encode(errors="replace").decode() == name
-
-    kept = (replace(t, columns=tuple(c for c in t.columns if spelt(c.name))) for t in tables)
-    return [table for table in kept if table.columns and spelt(table.name)]
-
-
-class Database:
-    """`dialect` is needed only for a DDL file, which does not say what it is written for."""
-
-    def __init__(
-        self, location: Location, worker: QueryProcess, dialect: Dialect | None, samples: int
-    ):
-        self.location, self._worker, self._samples = location, worker, samples
-        kind = location.kind()
-        self.executes = kind != "ddl"
-        self.dialect = DIALECTS.get(kind) or dialect or SQLITE
-        if dialect not in (None, self.dialect):
-            raise UsageError(f"{location} is a {self.dialect.title} database. Leave out --dialect.")
-
-    @cached_property
-    def schema(self) -> Schema:
-        if self.executes:
-            tables = list(map(self._sampled, _nameable(self._worker.tables(self.location))))
-        else:
-            from beamkit.sql.ddl import read_ddl
-
-            assert self.location.path is not None
-            tables = _nameable(read_ddl(self.location.path, self.dialect, self._samples))
-        if not tables:
-            raise DataError(f"The database {self.location} has no table that can be read.")
-        return Schema(self.dialect, tuple(tables))
-
-    def _sampled(self, table: Table) -> Table:
-        if not self._samples:
-            return table
-        names = ", ".join(quoted(column.name) for column in table.columns)
-        path = ".".join(quoted(part) for part in (table.namespace, table.name) if part is not None)
-        rows = self.execute(f"SELECT {names} FROM {path} LIMIT {_SAMPLED_ROWS}").rows
-        return table.with_samples(list(zip(*rows, strict=True)), self._samples) if rows else table
-
-    def execute(self, sql: str) -> Execution:
-        return self._worker.execute(self.location, sql)
+__all__ = ["Catalog", "Database"]
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -77,16 +31,20 @@ def _files(folder: Path) -> dict[str, Path]:
                     found.setdefault(entry.stem, entry)
     except OSError as error:
         raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    if not found:
+    if not found and not data_files(folder):
         raise DataError(
             f"The folder {folder} holds no database. It needs files named DB_ID.sqlite or "
-            f"DB_ID/DB_ID.sqlite (or {', '.join(SUFFIXES[1:])})."
+            f"DB_ID/DB_ID.sqlite (or {', '.join(SUFFIXES[1:])}), "
+            f"or tables ({', '.join(DATA_SUFFIXES)})."
         )
     return found
 
 
 class Catalog:
-    """One file or URL answers for every `db_id`; a folder has a database for each."""
+    """One file or URL answers for every `db_id`; a folder has a database for each.
+
+    But a folder that has only CSV and Parquet files is one database, with a table for each.
+    """
 
     def __init__(
         self,
@@ -94,13 +52,21 @@ class Catalog:
         limits: QueryLimits,
         dialect: Dialect | None = None,
         samples: int = 0,
+        visibility: Visibility | None = None,
+        notes: Sequence[str] | None = None,
     ):
-        self._location, self._dialect, self._samples = location, dialect, samples
+        self._location = location
+        self._reading = Reading(dialect, samples, visibility or Visibility(), notes)
         self._worker = QueryProcess(limits)
+        self._reader = QueryProcess(replace(limits, rows=MOST_VALUES)) if samples else self._worker
         self._opened: dict[Location, Database] = {}
         path = location.path
         self._files = _files(path) if path is not None and path.is_dir() else None
-        self.only = None if self._files else self._open(location)
+        try:
+            self.only = None if self._files else self._open(location)
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def needs_db_id(self) -> bool:
@@ -109,11 +75,15 @@ class Catalog:
     @property
     def paths(self) -> list[Path]:
         """The files that no output may replace."""
-        return list(filter(None, self._files.values() if self._files else [self._location.path]))
+        if (path := self._location.path) is not None and path.is_dir():
+            own = list((self._files or data_files(path)).values())
+        else:
+            own = [] if path is None else [path]
+        return [*own, *dict.fromkeys(file for one in own for file in description_files(one))]
 
     def _open(self, location: Location) -> Database:
         if location not in self._opened:
-            self._opened[location] = Database(location, self._worker, self._dialect, self._samples)
+            self._opened[location] = Database(location, self._worker, self._reader, self._reading)
         return self._opened[location]
 
     def database(self, db_id: object) -> Database:
@@ -130,8 +100,21 @@ class Catalog:
             raise DataError(f"There is no database {db_id!r} in {self._location}.")
         return self._open(Location(self._files[str(db_id)]))
 
+    def check(self) -> None:
+        """Raises if a lone database cannot be read, or if --tables or --hide may be misspelt."""
+        visibility, unmatched = self._reading.visibility, []
+        for db_id in [None] if self.only else (self._files or ()) if visibility else ():
+            with contextlib.suppress(*() if self.only else (DataError,)):
+                stored = self.database(db_id).stored
+                unmatched.append(set(visibility.unmatched(stored.tables, stored.dialect)))
+        if unmatched and (everywhere := set.intersection(*unmatched)):
+            raise UsageError(f"{min(everywhere)} in {self._location}.")
+        if self.only:
+            _ = self.only.schema
+
     def close(self) -> None:
         self._worker.close()
+        self._reader.close()
 
     def __enter__(self) -> Self:
         return self

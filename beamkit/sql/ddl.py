@@ -1,152 +1,263 @@
-"""Tables from a file of CREATE TABLE statements, such as a dump. Nothing in it is run."""
+"""Tables from a dump, or from a file of migrations. Nothing in it is run."""
 
+import codecs
+import functools
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
 
 from beamkit.errors import DataError, RowError
-from beamkit.sql.dialects import Dialect
+from beamkit.messages import warn
+from beamkit.sql.definition import Definition, place_of
+from beamkit.sql.dialects import MYSQL, Dialect
+from beamkit.sql.samples import with_samples
 from beamkit.sql.schema import Column, ForeignKey, Table
-from beamkit.sql.text import spelling, tokens
-from beamkit.sql.validation import parse
+from beamkit.sql.validation import parse, quietly
+from beamkit.sql.words import Words, statements
 
-_TABLE = r"create (or replace )?((temp|temporary|unlogged|materialized) )?(table|view) "
-_WANTED = re.compile(rf"(?i)({_TABLE})|alter table .* add |insert into ")
-# psql's own commands, and the rows after COPY, are not SQL.
-_NOT_SQL = re.compile(r"(?ims)^copy [^\n]* from stdin;$.*?^\\\.$|^\\[^\n]*")
-_MOST_INSERTS = 20
+# psql's own commands and the rows after COPY are not SQL. MySQL's routines hold statements.
+_NOT_READ = re.compile(
+    r"(?ims)^copy [^\n]* from stdin;$.*?^\\\.$|^\\[^\n]*|^delimiter (?!;$).*?^delimiter ;$"
+)
+# mysqldump writes its views in comments that MySQL runs.
+_RUN_BY_MYSQL = re.compile(r"(?s)/\*!\d{5}(.*?)\*/")
+_KINDS = ("table", "view", "type", "function", "procedure", "trigger", "index", "rule", "schema")
+_MOST_ROWS = 100
 
-_Place = tuple[str | None, str]
 
-
-def _statements(text: str, found: list[Token]) -> Iterator[tuple[int, str, bool]]:
-    """(line, text, whether it makes a table) for those that say something about one."""
-    ends = [at for at, token in enumerate(found) if token.token_type == TokenType.SEMICOLON]
-    for first, end in zip([0, *(at + 1 for at in ends)], [*ends, len(found)], strict=True):
-        own = found[first:end]
-        if wanted := _WANTED.match(" ".join(spelling(text, token) for token in own[:12])):
-            sql = re.sub(
-                r"(?i)\)\s*(without rowid|strict|[\s,])+$",
-                ")",
-                text[own[0].start : own[-1].end + 1],
-            )
-            yield own[0].line, sql, bool(wanted[1])
+@functools.lru_cache(1024)
+def _type(written: str, dialect: Dialect) -> str:
+    """In its short form, which takes fewer tokens."""
+    try:
+        with quietly():
+            return exp.DataType.build(written, dialect.name).sql(dialect.name)
+    except Exception:  # a user's own type, or one that sqlglot does not know
+        return written.removeprefix("public.")
 
 
 class _Reader:
     def __init__(self, dialect: Dialect):
         self._dialect = dialect
-        self.tables: dict[_Place, Table] = {}
-        self.rows: dict[_Place, list[dict[str, str]]] = {}
+        self._tables: dict[tuple[str | None, str], Definition] = {}
+        self._labels: dict[str, tuple[str, ...]] = {}
+        self._rows: dict[Definition, list[dict[str, str | None]]] = defaultdict(list)
 
-    def _name(self, node: exp.Expr) -> str:
-        found = node.find(exp.Identifier)
-        name = node.name if found is None else found.name
-        return name.lower() if self._dialect.folds_case and not (found and found.quoted) else name
+    def _key(self, namespace: str | None, name: str) -> tuple[str | None, str]:
+        return namespace, self._dialect.fold(name)
 
-    def _names(self, nodes: list[exp.Expr]) -> tuple[str, ...]:
-        return tuple(map(self._name, nodes))
+    def _find(self, path: list[str]) -> Definition | None:
+        return self._tables.get(self._key(*place_of(path, self._dialect)))
 
-    def _target(self, node: exp.Expr) -> tuple[str | None, str, list[exp.Expr]]:
-        """(namespace, table, what is in the parentheses after it)."""
-        table, inside = (
-            (node.this, node.expressions) if isinstance(node, exp.Schema) else (node, [])
+    def read(self, words: Words) -> None:
+        verb = words.take("create", "alter", "drop", "rename", "comment on", "insert")
+        if verb == "insert":
+            self._insert(words)
+        elif verb == "comment on":
+            self._comment(words)
+        elif verb:
+            words.until(*_KINDS, "on", "as")
+            kind = words.take(*_KINDS)
+            unless_there = words.take("if not exists", "if exists") == "if not exists"
+            if kind == "type":
+                self._enum(words)
+            elif kind in ("table", "view") and verb == "create":
+                self._create(words, kind == "view", unless_there)
+            elif kind in ("table", "view"):
+                {"alter": self._alter, "drop": self._drop, "rename": self._rename}[verb](words)
+
+    def _create(self, words: Words, is_view: bool, unless_there: bool) -> None:
+        path = words.path()
+        if unless_there and self._find(path):
+            return
+        table = Definition(*place_of(path, self._dialect), self._dialect)
+        if words.take("partition of"):
+            table.is_partition = True
+            self._copy(words, table)
+        if is_virtual := words.take("using"):
+            words.name()
+        parts = [words.until(";")] if words.sees("like") else words.group()
+        for parent in words.group() if words.take("inherits") else ():
+            self._copy(parent, table)
+        for part in () if table.is_partition else parts:
+            if part.take("like"):
+                self._copy(part, table)
+            elif is_virtual and not part.find("="):
+                table.put(Column(part.name()))
+            elif not is_virtual:
+                table.add(part)
+        said = words.find("comment =", "comment")
+        table.comment = said.string() or "" if said and not is_view else ""
+        if query := words.find("as"):
+            self._select(query, table)
+        self._tables[self._key(table.namespace, table.name)] = table
+        table.sources = table.sources if is_view else []
+
+    def _copy(self, words: Words, table: Definition) -> None:
+        if source := self._find(words.path()):
+            table.columns |= source.columns
+
+    def _select(self, words: Words, table: Definition) -> None:
+        query = words.until(
+            "with no data", "with data", "with check", "with local", "with cascaded"
         )
-        space = self._name(table.args["db"]) if table.args.get("db") else None
-        return None if space in ("main", "public") else space, self._name(table.this), inside
+        try:
+            (tree,) = parse(query.text, self._dialect)
+        except (RowError, ValueError):
+            tree = None
+        if isinstance(tree, exp.Query):
+            sources = [(one, self._source(one)) for one in tree.find_all(exp.Table)]
+            table.sources = [source for _, source in sources if source]
+            for column in () if table.columns else self._outputs(tree):
+                table.put(column)
+        elif not table.columns:
+            warn(
+                f"{table.name} (line {query.line}) is left out of the schema, since its query is "
+                f"not understood as {self._dialect.title}. List its columns after its name."
+            )
 
-    def _place(self, node: exp.Expr) -> _Place:
-        space, name, _ = self._target(node)
-        return space, name if self._dialect.folds_case else name.lower()
+    def _name(self, node: exp.Identifier) -> str:
+        return node.name.lower() if self._dialect.folds_case and not node.quoted else node.name
 
-    def _with(self, table: Table, part: exp.Expr) -> Table:
-        """Add a column or a constraint."""
-        names: tuple[str, ...] = ()
-        if isinstance(part, exp.ColumnDef | exp.Identifier | exp.Literal):
-            kind = part.args.get("kind")
-            names = (self._name(part.this if isinstance(part, exp.ColumnDef) else part),)
-            column = Column(names[0], kind.sql(self._dialect.name) if kind else "")
-            table = replace(table, columns=(*table.columns, column))
-        if primary := part.find(exp.PrimaryKey, exp.PrimaryKeyColumnConstraint):
-            table = replace(table, primary_key=names or self._names(primary.expressions))
-        for link in part.find_all(exp.Reference):
-            space, other, targets = self._target(link.this)
-            own = names or self._names(link.parent.expressions if link.parent else [])
-            key = ForeignKey(own, other, self._names(targets), space)
-            table = replace(table, foreign_keys=(*table.foreign_keys, key))
-        return table
+    def _source(self, node: exp.Table) -> Definition | None:
+        path = [self._name(part) for part in node.parts if isinstance(part, exp.Identifier)]
+        return self._find(path) if path else None
 
-    def _selected(self, query: exp.Query) -> Iterator[Column]:
+    def _outputs(self, query: exp.Query) -> Iterator[Column]:
         for output in query.selects:
             if not output.is_star:
-                yield Column(self._name(output.args.get("alias") or output.this or output))
+                named = output.args.get("alias") or output.find(exp.Identifier)
+                if output.output_name and isinstance(named, exp.Identifier):
+                    yield Column(self._name(named))
                 continue
-            for source in query.find_all(exp.Table):
-                known = self.tables.get(self._place(source))
-                if known and output.text("table").lower() in ("", source.alias_or_name.lower()):
-                    yield from known.columns
+            for node in query.find_all(exp.Table):
+                known = self._source(node)
+                if known and output.text("table").lower() in ("", node.alias_or_name.lower()):
+                    yield from known.columns.values()
 
-    def create(self, tree: exp.Expr) -> None:
-        space, name, parts = self._target(tree.this)
-        table = Table(name, (), namespace=space)
-        for part in parts:
-            table = self._with(table, part)
-        if not table.columns and isinstance(tree.expression, exp.Query):
-            table = replace(table, columns=tuple(self._selected(tree.expression)))
-        if table.columns:
-            self.tables[self._place(tree.this)] = table
-
-    def alter(self, tree: exp.Expr) -> None:
-        if (place := self._place(tree.this)) in self.tables:
-            for action in tree.args.get("actions") or ():
-                self.tables[place] = self._with(self.tables[place], action)
-
-    def insert(self, tree: exp.Expr) -> None:
-        if (table := self.tables.get(place := self._place(tree.this))) is None:
+    def _alter(self, words: Words) -> None:
+        words.take("only")
+        if (table := self._find(words.path())) is None:
             return
-        names = self._names(self._target(tree.this)[2]) or [one.name for one in table.columns]
-        for row in tree.expression.expressions if isinstance(tree.expression, exp.Values) else ():
-            cells = zip(names, row.expressions, strict=False)
-            texts = {name.lower(): cell.name for name, cell in cells if cell.is_string}
-            self.rows.setdefault(place, []).append(texts)
+        for action in words.parts():
+            if verb := action.take("attach partition", "detach partition"):
+                if part := self._find(action.path()):
+                    part.is_partition = verb == "attach partition"
+            elif action.take("rename to", "rename as"):
+                space, name = place_of(action.path(), self._dialect)
+                self._move(table, space or table.namespace, name)
+            elif action.take("set schema"):
+                self._move(table, *place_of([action.name(), table.name], self._dialect))
+            elif action.take("comment =", "comment"):
+                table.comment = action.string() or ""
+            elif names := table.alter(action):
+                for keys, label in self._references(table):
+                    targets = table.renamed(keys[label].targets, *names)
+                    keys[label] = replace(keys[label], targets=targets)
+                for row in self._rows[table]:
+                    row[names[1].lower()] = row.pop(names[0].lower(), None)
+
+    def _references(self, table: Definition) -> list[tuple[dict[str, ForeignKey], str]]:
+        return [
+            (other.foreign_keys, label)
+            for other in self._tables.values()
+            for label, key in other.foreign_keys.items()
+            if self._tables.get(self._key(key.namespace, key.table)) is table
+        ]
+
+    def _move(self, table: Definition, namespace: str | None, name: str) -> None:
+        for keys, label in self._references(table):
+            keys[label] = replace(keys[label], table=name, namespace=namespace)
+        table.namespace, table.name = namespace, name
+        self._tables = {self._key(one.namespace, one.name): one for one in self._tables.values()}
+
+    def _rename(self, words: Words) -> None:
+        for part in words.parts():
+            if (table := self._find(part.path())) and part.take("to"):
+                self._move(table, *place_of(part.path(), self._dialect))
+
+    def _drop(self, words: Words) -> None:
+        cascades = words.find("cascade") is not None
+        gone = [table for part in words.parts() if (table := self._find(part.path()))]
+        for table in gone:
+            for keys, label in self._references(table) if cascades else ():
+                del keys[label]
+            self._tables.pop(self._key(table.namespace, table.name), None)
+            gone += [view for view in self._tables.values() if cascades and table in view.sources]
+
+    def _enum(self, words: Words) -> None:
+        labels = self._labels.get(name := words.path()[-1].lower(), ())
+        if words.take("as enum"):
+            labels = words.strings()
+        elif words.take("add value if not exists", "add value"):
+            labels = (*labels, words.string() or "")
+        elif words.take("rename value"):
+            old, _, new = words.string(), words.take("to"), words.string() or ""
+            labels = tuple(new if label == old else label for label in labels)
+        elif words.take("rename to"):
+            self._labels[words.name().lower()] = labels
+        self._labels[name] = tuple(dict.fromkeys(labels))
+
+    def _comment(self, words: Words) -> None:
+        if kind := words.take("column", "table", "view", "materialized view", "foreign table"):
+            path, _, text = words.path(), words.take("is"), words.string() or ""
+            if kind == "column" and len(path) > 1 and (table := self._find(path[:-1])):
+                table.change(path[-1], comment=text)
+            elif kind != "column" and (table := self._find(path)):
+                table.comment = text
+
+    def _insert(self, words: Words) -> None:
+        words.until("into")
+        table = self._find(words.path()) if words.take("into") else None
+        if table is None or len(self._rows[table]) >= _MOST_ROWS:
+            return
+        names = [name.lower() for name in words.names() or table.columns]
+        words.until("values")
+        while words.take("values", ",") and len(self._rows[table]) < _MOST_ROWS:
+            cells = zip(names, words.group(), strict=False)
+            self._rows[table].append({name: cell.string() for name, cell in cells})
+
+    def _typed(self, column: Column) -> Column:
+        named = column.type.rstrip("[]").rpartition(".")[2].strip('"').lower()
+        kind = column.type and _type(column.type, self._dialect)
+        return replace(column, type=kind, labels=self._labels.get(named, ()))
+
+    def tables(self, samples: int) -> Iterator[Table]:
+        for one in self._tables.values():
+            if not one.is_partition:
+                table = replace(one.table(), columns=tuple(map(self._typed, one.columns.values())))
+                values = [
+                    [row.get(name.lower()) for row in self._rows[one]] for name in one.columns
+                ]
+                yield with_samples(table, values, samples)
 
 
 def read_ddl(path: Path, dialect: Dialect, samples: int) -> list[Table]:
     remedy = f"It is read as {dialect.title}; name another dialect with --dialect."
     try:
-        text = path.read_text("utf-8-sig", "surrogateescape")
+        data = path.read_bytes()
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    text = _NOT_SQL.sub(lambda match: "\n" * match[0].count("\n"), text)
-    if (found := tokens(text, dialect)) is None:
-        raise DataError(f"{path} has a quote or a comment that is never closed. {remedy}")
-    reader, inserts = _Reader(dialect), Counter[str]()
-    for line, sql, creates in _statements(text, found):
-        if sql[:6].lower() == "insert":  # a dump may have millions, and a few give the samples
-            head = re.split(r"(?i)\(|\bvalues\b", sql, maxsplit=1)[0]
-            inserts[head] += 1
-            if not samples or inserts[head] > _MOST_INSERTS:
-                continue
-        try:
-            tree = parse(sql, dialect)[0]
-            if creates and not isinstance(tree, exp.Create):
-                raise RowError("This statement is not understood.")
-        except RowError as error:
-            if creates:
-                raise DataError(f"{path}, line {line}: {error} {remedy}") from error
-            continue
-        steps = {"create": reader.create, "alter": reader.alter, "insert": reader.insert}
-        if step := steps.get(tree.key):
-            step(tree)
-    return [
-        table.with_samples(
-            [[row.get(c.name.lower()) for row in reader.rows.get(at, ())] for c in table.columns],
-            samples,
-        )
-        for at, table in reader.tables.items()
-    ]
+    # A dump may hold any bytes among its rows.
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = re.sub(
+        r"\r\n?", "\n", data.decode("utf-16" if is_wide else "utf-8-sig", "surrogateescape")
+    )
+    text = _NOT_READ.sub(lambda match: "\n" * match[0].count("\n"), text)
+    reader = _Reader(dialect)
+    try:
+        for words in statements(
+            _RUN_BY_MYSQL.sub(r"\1", text) if dialect is MYSQL else text, dialect
+        ):
+            try:
+                reader.read(words)
+            except ValueError as error:
+                raise DataError(f"{path}, line {words.line}: {error} {remedy}") from error
+    except ValueError as error:
+        raise DataError(
+            f"{path}, {error}: a quote or a comment is never closed. {remedy}"
+        ) from None
+    return list(reader.tables(samples))

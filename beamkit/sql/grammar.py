@@ -56,6 +56,11 @@ _PARTS |= {
     "TABLES": _mask(["OWN", "NAMED", "ALIASED", "MERGED"]),
     "LOCAL": _mask(["OWN", "WANTED", *_FLAGS[:-3]]),  # what no other SELECT inherits
 }
+_EXPRESSION_RULES = (
+    *("expressions", "expression", "computed", "tuple", "predicate", "term", "value"),
+    *("other_value", "column_aggregate", "other_aggregate", "aggregate"),
+    *("windowed", "window", "order", "key"),
+)
 # Each costs the parser a few items wherever a column may start, and it allows 2,000.
 _MOST_SHARED_GROUPS = 40
 # llguidance also limits the size of a lexer. This many characters of names are safely within it.
@@ -74,9 +79,10 @@ def _letters(text: str, any_case: bool) -> str:
 
 
 def _spellings(name: str, dialect: Dialect) -> str:
-    forms = [_letters(quoted(name), not dialect.folds_case)]
+    forms = [_letters(quoted(name, dialect.mark), not dialect.folds_case)]
     if dialect is SQLITE:
         forms.append(_letters(quoted(name, "`"), True))
+        forms += [_letters(f"[{name}]", True)] * ("]" not in name)
     if not dialect.needs_quotes(name):
         forms.append(_letters(name, True))
     return f"({'|'.join(forms)})"
@@ -106,7 +112,7 @@ def _groups(schema: Schema) -> dict[frozenset[int], list[str]]:
     return groups
 
 
-def _table_rules(schema: Schema) -> Iterator[tuple[str, str]]:
+def _table_rules(schema: Schema, strict: bool) -> Iterator[tuple[str, str]]:
     """(symbol, one of its alternatives)."""
 
     def spelt(*names: str | None) -> str:
@@ -114,17 +120,31 @@ def _table_rules(schema: Schema) -> Iterator[tuple[str, str]]:
 
     for at, table in enumerate(schema.tables):
         columns = _either(spelt(column.name) for column in table.columns)
+        path = spelt(table.namespace, table.name)
+        if table.namespace is None and schema.dialect.namespace:
+            path = rf"({spelt(schema.dialect.namespace)}\.)?{path}"
         yield "ANY_TABLE_NAME", f"/{spelt(table.name)}/"
-        yield f"TABLE_{at % _SLOTS}", f"/{spelt(table.namespace, table.name)}/"
+        yield f"TABLE_{at % _SLOTS}", f"/{path}/"
         yield f"COLUMN_{at % _SLOTS}", f"/{columns}/"
-        yield f"DOTTED_{at % _SLOTS}", rf"/{spelt(table.name)}\.{columns}/"
+        yield (
+            f"DOTTED_{at % _SLOTS}",
+            rf"/({spelt(table.name)}|{path})\.{columns}/"
+            if table.namespace
+            else rf"/{path}\.{columns}/",
+        )
+        for name in table.implicit_columns:
+            yield "real_column<>", f"/{spelt(name)}/ %if OWN{at % _SLOTS}"
     for n in range(min(len(schema.tables), _SLOTS)):
         yield "ANY_COLUMN", f"COLUMN_{n}"
+        yield "ANY_TABLE", f"TABLE_{n}"
         yield "first_table<>", f"table_{n}<-OWN> %if OWN{n}"
-        # Where one table has every bare column of the list, FROM starts with such a table. A
-        # weak model that starts with another seldom means to join it, and would find out too late.
+        # Where one table has every bare column of the list, a strict FROM starts with one.
+        # A weak model that starts with another seldom means to join it, and would find out late.
         yield "first_table<>", f"table_{n}<+LACKS_JOIN> %if !OWN"
-        yield "first_table<>", f"table_{n}<-OWN +LACKS_JOIN> %if ANY_OWN !OWN{n} LACKS_ALIAS"
+        yield (
+            "first_table<>",
+            f"table_{n}<-OWN +LACKS_JOIN> %if ANY_OWN !OWN{n}" + " LACKS_ALIAS" * strict,
+        )
         yield "table<>", f"table_{n}<>"
         named = f"named_{n}<+OWN{n} +NAMED{n} -WANTED{n}>"
         if len(schema.tables) > _SLOTS:
@@ -140,6 +160,9 @@ def _table_rules(schema: Schema) -> Iterator[tuple[str, str]]:
         yield "real_column<>", f"DOTTED_{n} %if NAMED{n}"
         yield "real_column<>", f"COLUMN_{n} %if OWN{n} MERGED"
         yield "aliased_column<>", f"COLUMN_{n} %if ALIASED{n}"
+        # A column of an outer query, and one that the list has made unambiguous.
+        for scope in () if strict else ("NAMED# !OWN#", "ALIASED# !OWN#", "OWN# OUTPUTS"):
+            yield "real_column<>", f"COLUMN_{n} %if {scope.replace('#', str(n))}"
     yield "real_column<>", "ALIAS_DOT aliased_column<> %if ANY_ALIASED"
 
 
@@ -162,19 +185,22 @@ def _column_rules(schema: Schema) -> Iterator[tuple[str, str]]:
             yield "real_column<>", group
 
 
-def _schema_rules(schema: Schema) -> Iterator[str]:
+def _schema_rules(schema: Schema, strict: bool) -> Iterator[str]:
     rules = defaultdict(list)
-    for symbol, alternative in (*_table_rules(schema), *_column_rules(schema)):
+    for symbol, alternative in (*_table_rules(schema, strict), *_column_rules(schema)):
         rules[symbol].append(alternative)
     return (f"{symbol}: " + "\n    | ".join(own) for symbol, own in rules.items())
 
 
-def _dialect_rules(dialect: Dialect) -> Iterator[str]:
+def _dialect_rules(dialect: Dialect, strict: bool) -> Iterator[str]:
     rules = files(__package__).joinpath("query.rules").read_text()
     for line in rules.splitlines():
-        only = re.match(r" *\[([a-z ]+)\]", line)
-        if line and not line.startswith("//") and (not only or dialect.name in only[1].split()):
-            yield "   " + line[only.end() :] if only else line
+        only = re.match(r"( *)\[([a-z ]+)\] ", line)
+        marks = set(only[2].split() if only else ())
+        dialects = marks - {"free", "strict"} or {dialect.name}
+        is_wanted = dialect.name in dialects and ("free" if strict else "strict") not in marks
+        if line and not line.startswith("//") and is_wanted:
+            yield only[1] + line[only.end() :] if only else line
     plain = ("avg", "count", "max", "min", "sum")
     lists = {
         "RESERVED": dialect.reserved,
@@ -183,8 +209,20 @@ def _dialect_rules(dialect: Dialect) -> Iterator[str]:
         "OTHER_AGGREGATE": [name for name in dialect.aggregates if name not in plain],
         "RANKING": WINDOW_FUNCTIONS,
         "TYPE": dialect.types,
+        "TABLE_FUNCTION": dialect.table_functions,
     }
-    yield from (f"{terminal}: {_keywords(words)}" for terminal, words in lists.items())
+    yield from (f"{terminal}: {_keywords(words)}" for terminal, words in lists.items() if words)
+
+
+def _with_any_names(rules: str) -> str:
+    """A copy of the rules for expressions, in which a column may have any name.
+
+    A flag in the scope would not do. Where two readings of a text expect one rule at one place,
+    llguidance lets a match in either's scope serve both.
+    """
+    names = "|".join(_EXPRESSION_RULES)
+    own = re.findall(rf"(?m)^(?:{names})<>:.*(?:\n +\|.*)*", rules)
+    return re.sub(rf"\b({names}|column)(?=<)", r"any_\1", "\n".join(own))
 
 
 def _test(word: str) -> str:
@@ -248,6 +286,15 @@ def grammar_can_hold(schema: Schema) -> bool:
 
 
 @functools.lru_cache(64)
-def query_grammar(schema: Schema, in_block: bool = False) -> str:
+def query_grammar(
+    schema: Schema, in_block: bool = False, strict: bool = False, unjoined: bool = False
+) -> str:
+    """`strict` takes fewer spellings, and so can refuse a wrong name at its first letters.
+
+    `unjoined` lets a query end while FROM lacks the table of a listed column, for a repair to join.
+    """
     start = "start: in_block" if in_block else "start: anywhere"
-    return _expand("\n".join([start, *_dialect_rules(schema.dialect), *_schema_rules(schema)]))
+    rules = ["\n".join(_dialect_rules(schema.dialect, strict))]
+    rules += [] if strict else [_with_any_names(rules[0])]
+    text = "\n".join([start, *rules, *_schema_rules(schema, strict)])
+    return _expand(re.sub(r"( %if)? !WANTED !LACKS", "", text) if unjoined else text)

@@ -27,11 +27,30 @@ Status = Literal["ok", "row_limit", "error", "timeout", "memory_limit"]
 AnswerRow = tuple[Any, ...]
 
 
+class Rows(tuple[AnswerRow, ...]):
+    """A result's rows, which know the names of its columns."""
+
+    columns: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(cursor: Any, count: int) -> "Rows":
+        """At most `count`, from a DB-API cursor that has run a query."""
+        names = tuple(column[0] for column in cursor.description)
+        rows = Rows(cursor.fetchmany(count))
+        rows.columns = names
+        return rows
+
+    def first(self, count: int) -> "Rows":
+        rows = Rows(self[:count])
+        rows.columns = self.columns
+        return rows
+
+
 class Execution(NamedTuple):
     """At the row limit, `rows` are the first ones. Undecodable bytes in a text are surrogates."""
 
     status: Status
-    rows: tuple[AnswerRow, ...] = ()
+    rows: Rows = Rows()
     message: str | None = None
 
 

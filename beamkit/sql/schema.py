@@ -1,19 +1,25 @@
 """A database's tables, and how a prompt shows them."""
 
-import datetime
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from beamkit.sql.dialects import Dialect, quoted
+from beamkit.sql.dialects import Dialect
 
-_LONGEST_SAMPLE = 40
+_MOST_LABELS = 50
+_MOST_NOTE_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
 class Column:
+    """`labels` are an enum's. `samples` are shown, and `values` are all that were sampled."""
+
     name: str
     type: str = ""
     samples: tuple[str, ...] = ()
+    comment: str = ""
+    labels: tuple[str, ...] = ()
+    values: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -35,32 +41,87 @@ class Table:
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
     namespace: str | None = None
+    comment: str = ""
+    has_hidden: bool = False  # columns, by --hide
+    implicit_columns: tuple[str, ...] = ()  # which a query may name, though `*` leaves them out
+    is_sampled_whole: bool = field(default=False, compare=False)
+    is_brief: bool = False  # to be shown on one line
 
-    def with_samples(self, values: Sequence[Iterable[object]], count: int) -> "Table":
-        """`values` has some of each column's."""
-        pairs = zip(self.columns, values, strict=True)
-        columns = (replace(column, samples=_samples(own, count)) for column, own in pairs)
-        return replace(self, columns=tuple(columns))
+    def __hash__(self) -> int:
+        return hash((self.namespace, self.name))
+
+    @property
+    def names(self) -> list[str]:
+        """Its own, and its columns'."""
+        return [self.name, *(column.name for column in self.columns)]
 
 
-def _samples(values: Iterable[object], count: int) -> tuple[str, ...]:
-    """Only texts and dates: a model has to see how they are spelt, and numbers cost many tokens."""
-    texts = (str(value) for value in values if isinstance(value, str | datetime.date))
-    # Not printable are a line break, which would end the comment, and undecodable bytes.
-    fit = (text for text in texts if 0 < len(text) <= _LONGEST_SAMPLE and text.isprintable())
-    return tuple(dict.fromkeys(fit))[:count]
+def one_line(text: str) -> str:
+    """So that nothing in it ends the comment that it stands in."""
+    return " ".join("".join(char if char.isprintable() else " " for char in text).split())
 
 
 @dataclass(frozen=True)
 class Schema:
     dialect: Dialect
     tables: tuple[Table, ...]
+    notes: tuple[str, ...] = ()  # the user's, on no one table or column
+
+    def __hash__(self) -> int:
+        """Of a few names only: a cache is asked about a large schema for each question."""
+        return hash((len(self.tables), *(table.name for table in self.tables[:20])))
+
+    @cached_property
+    def _places(self) -> dict[tuple[str | None, str], Table]:
+        fold = self.dialect.fold
+        return {(t.namespace and fold(t.namespace), fold(t.name)): t for t in self.tables}
+
+    @cached_property
+    def column_names(self) -> frozenset[str]:
+        """In lower case."""
+        return frozenset(column.name.lower() for table in self.tables for column in table.columns)
+
+    def find(self, name: str, namespace: str | None = None) -> Table | None:
+        fold = self.dialect.fold
+        is_default = namespace is None or fold(namespace) == fold(self.dialect.namespace)
+        return self._places.get((None if is_default else fold(namespace or ""), fold(name)))
+
+    def with_own_keys(self) -> "Schema":
+        """Without the keys that name a table or a column that it lacks."""
+
+        def has(table: Table | None, names: Sequence[str]) -> bool:
+            own = {column.name.lower() for column in table.columns} if table else None
+            return own is not None and all(name.lower() in own for name in names)
+
+        def kept(table: Table) -> Table:
+            keys = tuple(
+                key
+                for key in table.foreign_keys
+                if has(table, key.columns) and has(self.find(key.table, key.namespace), key.targets)
+            )
+            primary = table.primary_key if has(table, table.primary_key) else ()
+            return replace(table, primary_key=primary, foreign_keys=keys)
+
+        return replace(self, tables=tuple(map(kept, self.tables)))
 
     def path(self, name: str, namespace: str | None) -> str:
         return ".".join(self.dialect.quote(part) for part in (namespace, name) if part is not None)
 
+    @property
+    def shows_notes(self) -> bool:
+        return sum(map(len, self.notes)) <= _MOST_NOTE_CHARACTERS
+
     def render(self) -> str:
-        return "\n".join(map(self.render_table, self.tables))
+        notes = [f"-- {note}" for note in self.notes] if self.shows_notes else []
+        return "\n".join([*map(self.render_table, self.tables), *notes])
+
+    def _remark(self, column: Column) -> str:
+        values = column.labels[:_MOST_LABELS] or column.samples
+        is_whole = 0 < len(column.labels) <= _MOST_LABELS
+        shown = ", ".join(map(self.dialect.string, values))
+        shown = shown and f"{'one of' if is_whole else 'e.g.'} {shown}"
+        shown = shown if shown.isprintable() else one_line(shown)
+        return "; ".join(filter(None, [one_line(column.comment), shown]))
 
     def render_table(self, table: Table) -> str:
         def listed(names: Sequence[str]) -> str:
@@ -69,18 +130,21 @@ class Schema:
         def target(key: ForeignKey) -> str:
             return f"REFERENCES {self.path(key.table, key.namespace)}{listed(key.targets)}"
 
-        lines: list[tuple[str, Sequence[str]]] = []
+        name = self.path(table.name, table.namespace)
+        if table.is_brief:
+            return f"CREATE TABLE {name} {listed([column.name for column in table.columns])};"
+        lines: list[tuple[str, str]] = []
         for column in table.columns:
             words = [self.dialect.quote(column.name), column.type]
             words += ["PRIMARY KEY"] * (table.primary_key == (column.name,))
             words += [target(key) for key in table.foreign_keys if key.columns == (column.name,)]
-            lines.append((" ".join(filter(None, words)), column.samples))
+            lines.append((" ".join(filter(None, words)), self._remark(column)))
         if len(table.primary_key) > 1:
-            lines.append((f"PRIMARY KEY {listed(table.primary_key)}", ()))
+            lines.append((f"PRIMARY KEY {listed(table.primary_key)}", ""))
         wide = [key for key in table.foreign_keys if len(key.columns) > 1]
-        lines += [(f"FOREIGN KEY {listed(key.columns)} {target(key)}", ()) for key in wide]
+        lines += [(f"FOREIGN KEY {listed(key.columns)} {target(key)}", "") for key in wide]
         body = ""
-        for number, (line, samples) in enumerate(lines, 1):
-            shown = ", ".join(quoted(sample, "'") for sample in samples)
-            body += f"  {line}{',' * (number < len(lines))}{shown and f' -- e.g. {shown}'}\n"
-        return f"CREATE TABLE {self.path(table.name, table.namespace)} (\n{body});"
+        for number, (line, remark) in enumerate(lines, 1):
+            body += f"  {line}{',' * (number < len(lines))}{remark and f' -- {remark}'}\n"
+        about = one_line(table.comment)
+        return f"CREATE TABLE {name} ({about and f' -- {about}'}\n{body});"

@@ -7,18 +7,15 @@ from sqlglot.dialects.dialect import Dialect as Reader
 from sqlglot.errors import TokenError
 from sqlglot.tokens import Token
 
-from beamkit.sql.dialects import SQLITE, Dialect
+from beamkit.sql.dialects import Dialect
+from beamkit.sql.words import pieces
 
 _STARTS = re.compile(r"(?i)\s*(?:select\b|with\b|--|/\*|\()")
-_OPENING = re.compile(r"(?i)`{3,}[ \t]*(?P<label>(?:[a-z]{0,7}sql|sqlite3?|duckdb|postgres)\b)?")
+_OPENING = re.compile(
+    r"(?i)`{3,}[ \t]*(?P<label>(?:[a-z]{0,7}sql|sqlite3?|duckdb|postgres|mariadb)\b)?"
+)
 # Strings are matched too, so that a fence inside one is passed over.
 _CLOSING = re.compile(r"'[^'\n]*'|(`{3,})")
-_GAP = r"(?P<gap>(?:\s|--[^\n]*|/\*.*?\*/)+)"
-_QUOTED = r"""'[^']*'|"[^"]*"|\w+|."""
-_PIECES = {
-    True: re.compile(rf"{_GAP}|`[^`]*`|\[[^]]*]|{_QUOTED}", re.DOTALL),
-    False: re.compile(rf"{_GAP}|[Ee]'(?:\\.|[^'\\])*'|(\$\w*\$).*?\2|{_QUOTED}", re.DOTALL),
-}
 
 
 def _closing(text: str, start: int) -> re.Match[str] | None:
@@ -85,7 +82,7 @@ def tidy(answer: str, dialect: Dialect) -> str:
     sqlglot's tokens will not do here: prose may follow, and a token may span a comment.
     """
     line = ""
-    for piece in _PIECES[dialect is SQLITE].finditer(unfence(answer)):
+    for piece in pieces(unfence(answer), dialect):
         if piece[0] == ";":
             break
         line += " " if piece["gap"] else piece[0]

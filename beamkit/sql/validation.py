@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -23,18 +24,19 @@ from beamkit.sql.schema import Schema
 from beamkit.sql.text import replace_tokens, spelling, tokens
 
 _WRITING = (exp.DML, exp.DDL, exp.Into, exp.Lock)
-_DEFAULT_NAMESPACE = {"sqlite": "main", "duckdb": "main", "postgres": "public"}
+_QUIET = threading.RLock()
 
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """sqlglot logs a warning for each statement that it does not know."""
     logger = logging.getLogger("sqlglot")
-    was, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was
+    with _QUIET:
+        was, logger.disabled = logger.disabled, True
+        try:
+            yield
+        finally:
+            logger.disabled = was
 
 
 def parse(sql: str, dialect: Dialect) -> list[exp.Expr]:
@@ -67,12 +69,13 @@ def canonical(tree: exp.Expr, dialect: Dialect) -> str:
 
 def check_names(tree: exp.Expr, schema: Schema) -> None:
     """Raises RowError for a table or column that is missing, out of scope or ambiguous."""
-    name = schema.dialect.name
-    default = _DEFAULT_NAMESPACE[name]
+    name, default = schema.dialect.name, schema.dialect.namespace or "main"
+    spelt = functools.partial(quoted, mark=schema.dialect.mark)
+    named = {node.name.lower() for node in tree.find_all(exp.Table)}
     known: dict[str, Any] = defaultdict(dict)
-    for table in schema.tables:
-        columns = {quoted(column.name): "unknown" for column in table.columns}
-        known[quoted(table.namespace or default)][quoted(table.name)] = columns
+    for table in [one for one in schema.tables if one.name.lower() in named] or schema.tables[:1]:
+        columns = {spelt(column.name): "unknown" for column in table.columns}
+        known[spelt(table.namespace or default)][spelt(table.name)] = columns
     try:
         with quietly():
             mapping = MappingSchema(dict(known), dialect=name)
@@ -108,11 +111,10 @@ def requote_values(sql: str, schema: Schema) -> str:
         (tree,) = parse(sql, SQLITE)
     except (RowError, ValueError):
         return sql
-    names = {column.name.lower() for table in schema.tables for column in table.columns}
     made_up = (
         one for one in tree.find_all(exp.Identifier) if not isinstance(one.parent, exp.Column)
     )
-    names |= {one.name.lower() for one in made_up}
+    names = {one.name.lower() for one in made_up}
     values = {
         column.this.meta.get("start")
         for column in tree.find_all(exp.Column)
@@ -120,6 +122,7 @@ def requote_values(sql: str, schema: Schema) -> str:
         and column.arg_key != "this"
         and not column.table
         and column.name.lower() not in names
+        and column.name.lower() not in schema.column_names
     }
     found = [t for t in tokens(sql, SQLITE) or () if t.start in values and _double_quoted(sql, t)]
     return replace_tokens(sql, found, lambda token: quoted(token.text, "'"))

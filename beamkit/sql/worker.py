@@ -6,30 +6,48 @@ good. And DuckDB's leaves out what a single function allocates. A process can si
 """
 
 import contextlib
+import enum
 import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
 from beamkit.errors import BeamkitError, DataError, first_line
-from beamkit.sql.backends.base import Backend
+from beamkit.sql.backends.base import Backend, Unavailable
+from beamkit.sql.backends.data_files import DataFiles
 from beamkit.sql.backends.duck import DuckDB
+from beamkit.sql.backends.mysql import MySQL
 from beamkit.sql.backends.postgres import Postgres
 from beamkit.sql.backends.sqlite import SQLite
 from beamkit.sql.limits import Execution, QueryLimits, out_of_memory, timed_out
-from beamkit.sql.location import Location
+from beamkit.sql.location import DDL_SUFFIXES, Kind, Location
 from beamkit.sql.schema import Table
 
-_BACKENDS: dict[str, type[Backend]] = {"sqlite": SQLite, "duckdb": DuckDB, "postgres": Postgres}
+_BACKENDS: dict[str, type[Backend]] = {
+    "sqlite": SQLite,
+    "duckdb": DuckDB,
+    "postgres": Postgres,
+    "mysql": MySQL,
+    "files": DataFiles,
+}
 _EXIT_TIMEOUT, _EXIT_MEMORY = 101, 102
 _GRACE_SECONDS, _POLL_SECONDS = 1.0, 0.02
 _START = "import sys; sys.path[:] = sys.argv[1:]; import beamkit.sql.worker as w; w.serve()"
+
+
+class _About(enum.Enum):
+    KIND = enum.auto()
+    TABLES = enum.auto()
+
+
+_Request = _About | str  # or a query
 
 
 @contextlib.contextmanager
@@ -60,40 +78,52 @@ def _execute(backend: Backend, sql: str, limits: QueryLimits) -> Execution:
     started = time.monotonic()
     try:
         with _watched(backend, limits):
-            rows = tuple(backend.fetch(sql, limits.rows + 1))
+            rows = backend.fetch(sql, limits.rows + 1)
+    except Unavailable:
+        raise
     except MemoryError:
         return out_of_memory(limits)
     except Exception as error:  # drivers raise many kinds, not all of them their own
         if time.monotonic() - started >= limits.timeout:
             return timed_out(limits)
         return Execution("error", message=first_line(error))
+    if time.monotonic() - started >= limits.timeout:  # MySQL may answer with what it has so far
+        return timed_out(limits)
     if len(rows) > limits.rows:
         message = f"Has more than {limits.rows} rows (--max-result-rows)."
-        return Execution("row_limit", rows[: limits.rows], message)
+        return Execution("row_limit", rows.first(limits.rows), message)
     return Execution("ok", rows)
 
 
+def _answer(
+    opened: dict[Location, Backend], location: Location, limits: QueryLimits, request: _Request
+) -> Any:
+    if request is _About.KIND:
+        return location.kind()
+    if location not in opened:
+        while opened:
+            opened.popitem()[1].close()
+        opened[location] = _BACKENDS[location.kind()](location, limits)
+    backend = opened[location]
+    return backend.tables() if request is _About.TABLES else _execute(backend, request, limits)
+
+
 def serve() -> None:
-    """Answer (location, limits, SQL) until stdin ends. With no SQL, the answer is the tables."""
+    """Answer (location, limits, request) until stdin ends."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get among the answers
     opened: dict[Location, Backend] = {}
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            location, limits, sql = pickle.load(sys.stdin.buffer)
-            answer: Any
+            location, limits, request = pickle.load(sys.stdin.buffer)
             try:
-                if location not in opened:
-                    while opened:
-                        opened.popitem()[1].close()
-                    opened[location] = _BACKENDS[location.kind()](location, limits)
-                backend = opened[location]
-                answer = backend.tables() if sql is None else _execute(backend, sql, limits)
+                answer = _answer(opened, location, limits, request)
             except BeamkitError as error:
                 answer = error
             except Exception as error:
                 cause = location.scrub(first_line(error)).rstrip(".")
-                answer = DataError(f"Cannot open the database {location}: {cause}.")
+                verb = "read" if isinstance(error, Unavailable) else "open"
+                answer = DataError(f"Cannot {verb} the database {location}: {cause}.")
             answers.write(pickle.dumps(answer))
             answers.flush()
     for backend in opened.values():
@@ -101,53 +131,92 @@ def serve() -> None:
 
 
 class QueryProcess:
-    """Starts its process when first asked, and again after a query has ended it."""
+    """Starts its process when first asked, and again after a query has ended it.
+
+    Threads take turns. One may close it while another waits for an answer.
+    """
 
     def __init__(self, limits: QueryLimits):
         self.limits = limits
         self._process: subprocess.Popen[bytes] | None = None
+        self._stderr: IO[bytes] | None = None
+        self._turn, self._closed = threading.Lock(), False
 
-    def _ask(self, location: Location, sql: str | None) -> Any:
+    def _last_words(self, location: Location) -> str:
+        """The end of what the process wrote to stderr, which is where a crash says why."""
+        assert self._stderr is not None
+        self._stderr.seek(0)
+        lines = self._stderr.read().decode(errors="replace").strip().splitlines()
+        return location.scrub(f" It said: {' '.join(map(str.strip, lines[-3:]))}") if lines else ""
+
+    def _ask(self, location: Location, request: _Request) -> Any:
+        with self._turn:
+            if self._closed:
+                raise DataError(f"The database {location} has been closed.")
+            return self._exchange(location, request)
+
+    def _exchange(self, location: Location, request: _Request) -> Any:
         if self._process is not None and self._process.poll() is not None:
-            self.close()
+            self._stop()
         if self._process is None:
+            self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                stderr=self._stderr,
             )
         process = self._process
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(pickle.dumps((location, self.limits, sql)))
+            process.stdin.write(pickle.dumps((location, self.limits, request)))
             process.stdin.flush()
             answer = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             ends = {_EXIT_TIMEOUT: timed_out, _EXIT_MEMORY: out_of_memory}
             if (status := process.wait()) in ends:
                 return ends[status](self.limits)
-            return Execution("error", message=f"The database's process ended with status {status}.")
+            message = f"The database's process ended with status {status}."
+            return Execution("error", message=message + self._last_words(location))
         except BaseException:  # after Ctrl-C, the answer would be taken for the next query's
             process.kill()
-            self.close()
+            self._stop()
             raise
         if isinstance(answer, BeamkitError):
             raise answer
         return answer
 
-    def tables(self, location: Location) -> list[Table]:
-        answer = self._ask(location, None)
+    def _about(self, location: Location, what: _About) -> Any:
+        answer = self._ask(location, what)
         if isinstance(answer, Execution):
             raise DataError(f"Cannot open the database {location}. {answer.message}")
-        return list(answer)
+        return answer
+
+    def kind(self, location: Location) -> Kind:
+        """If the caller's process closed the file, SQLite would lose its locks in that process."""
+        if location.path is None or location.path.suffix.lower() in DDL_SUFFIXES:
+            return location.kind()
+        kind: Kind = self._about(location, _About.KIND)
+        return kind
+
+    def tables(self, location: Location) -> list[Table]:
+        return list(self._about(location, _About.TABLES))
 
     def execute(self, location: Location, sql: str) -> Execution:
-        """Raises DataError only where the database cannot be opened."""
+        """Raises DataError only where the database cannot be opened, or is locked."""
         execution: Execution = self._ask(location, sql)
         return execution
 
     def close(self) -> None:
+        self._closed = True
+        if self._turn.locked() and (process := self._process) is not None:
+            process.kill()
+        with self._turn:
+            self._stop()
+
+    def _stop(self) -> None:
+        if self._stderr is not None:
+            self._stderr.close()
         if (process := self._process) is not None:
             self._process = None
             try:

@@ -1,4 +1,4 @@
-"""One awkward database, in SQLite, DuckDB and a PostgreSQL server that the tests start."""
+"""One awkward database, in SQLite, DuckDB and servers that the tests start."""
 
 import hashlib
 import os
@@ -6,15 +6,23 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
+import time
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 import duckdb
 import psycopg
+import pymysql
 import pytest
 
+import beamkit
+from beamkit import BeamParams, Hypothesis, Result
 from beamkit.sql.catalog import Catalog
 from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import Location
+from beamkit.tasks.sql import TextToSql
+from tests.support import tokenizers
+from tests.support.models import tiny_model
 
 PASSWORD = "s3cret-w0rd"
 KINDS = ("sqlite", "duckdb", "postgres")
@@ -74,12 +82,52 @@ def postgres_server():
 
 
 @pytest.fixture(scope="session")
+def mariadb():
+    """Its socket, which is all that it listens on. `root` has no password, and every right."""
+    if not (server := shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.fail("These tests need MariaDB, which `make test` installs.")
+    with tempfile.TemporaryDirectory(prefix="beamkit-my-", dir="/tmp") as folder:
+        options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M"]
+        options += ["--user=root"] * (os.geteuid() == 0)
+        install = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"]
+        subprocess.run([*install, "--skip-test-db"], check=True, capture_output=True)
+        options += [
+            f"--socket={folder}/socket",
+            "--skip-networking",
+            f"--log-error={folder}/log.err",
+        ]
+        with subprocess.Popen([server, *options], stderr=subprocess.DEVNULL) as process:
+            try:
+                while "ready for connections" not in _text(Path(folder, "log.err")):
+                    assert process.poll() is None, _text(Path(folder, "log.err"))
+                    time.sleep(0.05)
+                yield f"{folder}/socket"
+            finally:
+                process.kill()
+
+
+def _text(path):
+    return path.read_text() if path.exists() else ""
+
+
+def mariadb_cursor(socket, database=None):
+    several = pymysql.constants.CLIENT.MULTI_STATEMENTS
+    settings = {"unix_socket": socket, "user": "root", "autocommit": True, "client_flag": several}
+    return pymysql.connect(database=database, **settings).cursor()
+
+
+@pytest.fixture(scope="session")
 def build(tmp_path_factory, request):
     """A function that makes a database from a script, and returns its path or URL."""
 
     def make(kind, script, name="shop", encoding="UTF8"):
         folder = tmp_path_factory.mktemp(kind)
         path = folder / f"{name}.{kind}"
+        if kind == "mysql":
+            socket, name = request.getfixturevalue("mariadb"), folder.name
+            with mariadb_cursor(socket) as cursor:
+                cursor.execute(f"CREATE DATABASE {name} CHARSET utf8mb4; USE {name}; {script}")
+            return f"mysql://root@/{name}?unix_socket={socket}"
         if kind == "postgres":
             url = request.getfixturevalue("postgres_server")
             with psycopg.connect(url("postgres"), autocommit=True) as connection:
@@ -128,8 +176,10 @@ def shop(kind, _shops):
 def connect():
     catalogs = []
 
-    def database(place, dialect=None, **limits):
-        catalogs.append(Catalog(Location(place), QueryLimits(**limits), dialect, samples=2))
+    def database(place, dialect=None, visibility=None, notes=None, **limits):
+        catalogs.append(
+            Catalog(Location(place), QueryLimits(**limits), dialect, 2, visibility, notes)
+        )
         return catalogs[-1].database(None)
 
     yield database
@@ -146,3 +196,47 @@ def database(shop, connect):
 def shop_ddl(tmp_path):
     (tmp_path / "shop.sql").write_text(DDL[: DDL.index("INSERT INTO numbers")])
     return tmp_path / "shop.sql"
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sql_model")
+    tiny_model("llama", folder, tokenizers.byte_level(), max_position_embeddings=2048)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def engine(model):
+    return beamkit.load(model)
+
+
+@pytest.fixture(scope="session")
+def bias(engine):
+    """A random model never ends a query by itself. It is given a start, and a push to the end."""
+    pushes = {";": 20, "</s>": 30, "(": -30}
+    ids = {text: engine.info.encode(text, special_tokens=False) for text in pushes}
+    return {token: pushes[text] for text, (token,) in ids.items()}
+
+
+@pytest.fixture
+def script(engine):
+    """Solve a row, answering each search with the next list of texts. Gives searches, outcome."""
+
+    def run(db, *rounds, row=None, params=None, scores=range(0, -99, -1), **settings):
+        solver = TextToSql(Location(db), **settings).solver(engine.info, params or BeamParams())
+        solving, searches, results = solver.solve(row or {"text": "Who?"}), [], None
+        try:
+            for texts in (*rounds, None):
+                while isinstance(asked := solving.send(results), Future):
+                    wait([asked])
+                searches += asked
+                found = [
+                    Hypothesis(t, n, n, [], [], "stop") for t, n in zip(texts, scores, strict=False)
+                ]
+                results = [Result(0, found, None if found else "No output satisfies it.")]
+        except StopIteration as stop:
+            return searches, stop.value
+        finally:
+            solver.close()
+
+    return run

@@ -70,11 +70,47 @@ SELECT load_extension('x'), name FROM customer
 SELECT * FROM read_csv('x')
 SELECT pg_read_file('x')
 SELECT name FROM customer WHERE
+SELECT UPPER(nickname) FROM customer
+SELECT buyer.nickname FROM customer buyer
+SELECT name FROM customer buyer WHERE buyer.n = 1
+SELECT name FROM other.customer
 """.strip().splitlines()
 
 
-def matcher(schema, in_block=False):
-    made = LLMatcher(BYTES, query_grammar(schema, in_block), log_level=0)
+# Spellings that only the free grammar has, and constructs that came with it.
+FREE = f"""
+SELECT buyer.name, seller.name FROM customer buyer JOIN customer AS seller ON seller.id = buyer.id
+SELECT Customer.name FROM customer AS customer WHERE customer.id = 1
+SELECT city AS place FROM customer UNION SELECT name FROM parisian ORDER BY place
+SELECT DISTINCT(city), id AS "The Id", id + 1 following_id FROM customer
+SELECT name FROM customer WHERE (city, id) IN (SELECT city, MAX(id) FROM customer GROUP BY city)
+SELECT ROUND(AVG(spent)) FROM (SELECT SUM({PRICE}) AS spent FROM "order" GROUP BY customer_id) sums
+SELECT c.name, sums.spent FROM customer c JOIN (SELECT 1 AS who, 2 AS spent) sums ON sums.who = c.id
+SELECT city FROM "order" JOIN customer ON customer.id = customer_id
+SELECT name FROM customer WHERE EXISTS (SELECT 1 FROM "order" WHERE "group" < city)
+SELECT RANK() OVER w FROM customer WINDOW w AS (ORDER BY id)
+SELECT name /* all; of them */ FROM customer -- it's short<NL>WHERE id - 1 > 0
+-- first<NL>SELECT COUNT(*) FROM customer HAVING COUNT(*) > 1
+WITH pair(a, b) AS (VALUES (1, 2)) SELECT a FROM pair
+""".strip().splitlines()
+_BEYOND_SQLITE = [
+    "SELECT name FROM customer ORDER BY id OFFSET 1 ROWS FETCH FIRST 2 ROWS ONLY",
+    "SELECT city, name, COUNT(*) FROM customer GROUP BY ROLLUP (city, name)",
+    "SELECT city FROM customer GROUP BY GROUPING SETS ((city), ())",
+    'SELECT latest.id FROM customer c, LATERAL (SELECT id FROM "order" WHERE id = c.id) latest',
+    "SELECT (ARRAY[id, 2])[1] FROM customer WHERE id = ANY (ARRAY[1, 2])",
+    "SELECT day FROM generate_series(1, 3) AS days(day)",
+    "(SELECT id FROM customer) UNION ALL (SELECT n FROM numbers LIMIT 1) ORDER BY id",
+]
+FREE_ONLY = {
+    "sqlite": ["SELECT [Name] FROM main.[customer]", "SELECT value FROM json_each('[1]')"],
+    "duckdb": [*_BEYOND_SQLITE, "SELECT * EXCLUDE (id) FROM main.customer GROUP BY ALL"],
+    "postgres": [*_BEYOND_SQLITE, "SELECT public.customer.name FROM public.customer"],
+}
+
+
+def matcher(schema, in_block=False, strict=False):
+    made = LLMatcher(BYTES, query_grammar(schema, in_block, strict), log_level=0)
     assert not made.is_error(), made.get_error()
     return made
 
@@ -84,9 +120,14 @@ def accepts(root, sql):
     return state.try_consume_tokens(text) == len(text) and state.is_accepting()
 
 
-def test_it_accepts_what_runs(database, kind):
-    root = matcher(database.schema)
-    for sql in EVERYWHERE + ONLY[kind]:
+BOTH = pytest.mark.parametrize("strict", [False, True])
+
+
+@BOTH
+def test_it_accepts_what_runs(database, kind, strict):
+    root = matcher(database.schema, strict=strict)
+    for sql in EVERYWHERE + ONLY[kind] + ([] if strict else FREE + FREE_ONLY[kind]):
+        sql = sql.replace("<NL>", "\n")
         assert database.execute(sql).message is None, sql
         assert accepts(root, sql), sql
     assert accepts(root, "```sql\nSELECT name\nFROM customer\nWHERE id IN (\n  SELECT 1\n);\n```")
@@ -94,8 +135,9 @@ def test_it_accepts_what_runs(database, kind):
     assert accepts(block, "SELECT 1;\n```") and not accepts(block, "SELECT 1\n```")
 
 
-def test_it_refuses_writes_wrong_names_and_wrong_scopes(database, kind):
-    root = matcher(database.schema)
+@BOTH
+def test_it_refuses_writes_wrong_names_and_wrong_scopes(database, kind, strict):
+    root = matcher(database.schema, strict=strict)
     foreign = [
         sql
         for other, own in ONLY.items()
@@ -103,6 +145,11 @@ def test_it_refuses_writes_wrong_names_and_wrong_scopes(database, kind):
         if "sqlite" in (kind, other) and other != kind
     ]
     assert [sql for sql in REFUSED + foreign if accepts(root, sql)] == []
+
+
+def test_a_column_may_be_named_like_a_type():
+    root = matcher(Schema(POSTGRES, (Table("t", (Column("date"), Column("time"))),)), strict=True)
+    assert accepts(root, "SELECT time FROM t WHERE date > DATE '2025-01-01'")
 
 
 def test_every_function_exists(database, kind):

@@ -11,56 +11,14 @@ import pytest
 from typer.testing import CliRunner
 
 import beamkit
-from beamkit import BeamParams, Hypothesis, Result
+from beamkit import BeamParams
 from beamkit.cli.app import app
 from beamkit.errors import RowError, UsageError
 from beamkit.sql.location import Location
 from beamkit.tasks.sql import TextToSql
-from tests.support import tokenizers
-from tests.support.models import tiny_model
 
 SAMPLES = Path(__file__).parents[2] / "recipes" / "samples"
 START = "SELECT * FROM "
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sql_model")
-    tiny_model("llama", folder, tokenizers.byte_level(), max_position_embeddings=2048)
-    return str(folder)
-
-
-@pytest.fixture(scope="module")
-def engine(model):
-    return beamkit.load(model)
-
-
-@pytest.fixture(scope="module")
-def bias(engine):
-    """A random model never ends a query by itself. It is given a start, and a push to the end."""
-    pushes = {";": 20, "</s>": 30, "(": -30}
-    ids = {text: engine.info.encode(text, special_tokens=False) for text in pushes}
-    return {token: pushes[text] for text, (token,) in ids.items()}
-
-
-@pytest.fixture
-def script(engine):
-    """Solve a row, answering each search with the next list of texts. Gives searches, outcome."""
-
-    def run(db, *rounds, row=None, params=None, **settings):
-        solver = TextToSql(Location(db), **settings).solver(engine.info, params or BeamParams())
-        solving, searches, results = solver.solve(row or {"text": "Who?"}), [], None
-        try:
-            for texts in (*rounds, None):
-                searches += solving.send(results)
-                found = [Hypothesis(t, -n, -n, [], [], "stop") for n, t in enumerate(texts)]
-                results = [Result(0, found, None if found else "No output satisfies it.")]
-        except StopIteration as stop:
-            return searches, stop.value
-        finally:
-            solver.close()
-
-    return run
 
 
 def test_if_nothing_runs_it_searches_wider_once(script, shop):

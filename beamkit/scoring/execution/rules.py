@@ -45,6 +45,11 @@ def _rounded(cell: object) -> object:
     return cell if whole or float(cell).is_integer() else float(f"{cell:.12g}")
 
 
+def comparable(rows: Rows) -> list[AnswerRow]:
+    """As the strict rule compares them."""
+    return _cells(rows, _rounded)
+
+
 def _arrangeable(gold: list[AnswerRow], predicted: list[AnswerRow]) -> bool:
     """Whether some order of the predicted columns makes the rows the same multiset.
 
@@ -79,6 +84,7 @@ class Rule:
     name: str
     # Whether SQLite may take a prediction's double-quoted name for a string, wherever it stands.
     forgives_quotes: bool = False
+    forgives_ties: bool = False
 
     def prepare(self, sql: str, dialect: Dialect) -> str:
         """What is run in place of a query, gold or predicted."""
@@ -94,7 +100,7 @@ class Rule:
         )
 
     def same(self, gold: Rows, predicted: Rows, ordered: bool) -> bool:
-        first, second = _cells(gold, _rounded), _cells(predicted, _rounded)
+        first, second = comparable(gold), comparable(predicted)
         return first == second if ordered else Counter(first) == Counter(second)
 
 
@@ -138,4 +144,7 @@ class _Bird(Rule):
         return set(_cells(gold)) == set(_cells(predicted))
 
 
-RULES = {rule.name: rule for rule in (Rule("strict"), _Spider("spider", True), _Bird("bird", True))}
+RULES = {
+    rule.name: rule
+    for rule in (Rule("strict", forgives_ties=True), _Spider("spider", True), _Bird("bird", True))
+}

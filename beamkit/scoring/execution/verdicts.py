@@ -7,6 +7,7 @@ from typing import Any
 from beamkit.errors import DataError
 from beamkit.scoring.execution.hardness import LEVELS, hardness
 from beamkit.scoring.execution.rules import Rule
+from beamkit.scoring.execution.ties import differs_in_ties
 from beamkit.sql.candidates import run_strictly
 from beamkit.sql.catalog import Catalog, Database
 from beamkit.sql.dialects import SQLITE
@@ -71,7 +72,10 @@ def score_row(index: int, gold: Gold, guess: Prediction, catalog: Catalog, rule:
 
         def judge(sql: str | None) -> tuple[bool, str | None]:
             status, rows, message = _run(database, sql, rule)
-            return status == "ok" and rule.same(expected.rows, rows, ordered), message
+            if status != "ok" or rule.same(expected.rows, rows, ordered):
+                return status == "ok", message
+            may_tie = ordered and rule.forgives_ties
+            return may_tie and differs_in_ties(database, gold.sql, expected.rows, rows), message
 
         correct, message = judge(guess.sql)
         others = (sql for sql in guess.nbest or () if sql != guess.sql)

@@ -2,13 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from beamkit.sql.limits import AnswerRow, QueryLimits
+from beamkit.sql.limits import AnswerRow, QueryLimits, Rows
 from beamkit.sql.location import Location
 from beamkit.sql.schema import Column, ForeignKey, Table
 
 NOT_A_QUERY = "Only a single query that reads (SELECT or WITH) is run."
+
+
+class Unavailable(Exception):
+    """The database could not answer, through no fault of the query."""
+
+    @classmethod
+    def locked(cls) -> "Unavailable":
+        return cls("it is locked by another program. Try again, or raise --timeout to wait longer")
 
 
 class Backend(ABC):
@@ -17,11 +25,16 @@ class Backend(ABC):
     def __init__(self, location: Location, limits: QueryLimits):
         self._location, self._limits = location, limits
 
+    @property
+    def lock_wait(self) -> float:
+        """Seconds. Less than the time limit, so that a lock is not taken for a slow query."""
+        return self._limits.timeout / 2
+
     @abstractmethod
     def tables(self) -> list[Table]: ...
 
     @abstractmethod
-    def fetch(self, sql: str, count: int) -> Sequence[AnswerRow]:
+    def fetch(self, sql: str, count: int) -> Rows:
         """At most `count` rows of the result."""
 
     @abstractmethod
@@ -32,22 +45,27 @@ class Backend(ABC):
     def close(self) -> None: ...
 
 
-def assemble(columns: Iterable[AnswerRow], keys: Iterable[AnswerRow]) -> list[Table]:
+def assemble(
+    columns: Iterable[AnswerRow], keys: Iterable[AnswerRow], comments: Iterable[AnswerRow]
+) -> list[Table]:
     """Tables from a catalogue's rows, each of which starts with a namespace and a table.
 
-    A column goes on with its name and type. A key goes on with its columns, and then the
-    namespace, table and columns that it refers to; a primary key refers to no table.
+    A column goes on with its name, type, comment and labels. A key goes on with its columns, and
+    then the namespace, table and columns that it refers to; a primary key refers to no table.
     """
     own, foreign, primary = defaultdict(list), defaultdict(list), {}
-    for namespace, table, name, kind in columns:
-        own[namespace, table].append(Column(name, kind))
+    for namespace, table, name, kind, comment, labels in columns:
+        own[namespace, table].append(Column(name, kind, (), comment or "", tuple(labels or ())))
     for namespace, table, names, other_namespace, other, targets in keys:
         if other is None:
             primary[namespace, table] = tuple(names)
         else:
             key = ForeignKey(tuple(names), other, tuple(targets), other_namespace)
             foreign[namespace, table].append(key)
+    about = {(namespace, table): comment or "" for namespace, table, comment in comments}
     return [
-        Table(at[1], tuple(listed), primary.get(at, ()), tuple(foreign[at]), at[0])
+        Table(
+            at[1], tuple(listed), primary.get(at, ()), tuple(foreign[at]), at[0], about.get(at, "")
+        )
         for at, listed in own.items()
     ]

@@ -1,17 +1,21 @@
 """DuckDB: a read-only file, with external access off and the configuration locked."""
 
-from collections.abc import Sequence
+from typing import Any
 
 from beamkit.errors import RowError, import_extra
 from beamkit.sql.backends.base import NOT_A_QUERY, Backend, assemble
-from beamkit.sql.limits import AnswerRow, QueryLimits
+from beamkit.sql.limits import QueryLimits, Rows
 from beamkit.sql.location import Location
 from beamkit.sql.schema import Table
 
 _COLUMNS = """
-    SELECT nullif(schema_name, 'main'), table_name, column_name, data_type FROM duckdb_columns()
+    SELECT nullif(schema_name, 'main'), table_name, column_name, data_type, comment, NULL
+    FROM duckdb_columns()
     WHERE database_name = current_database() AND NOT internal
     ORDER BY schema_name, table_name, column_index"""
+_COMMENTS = """
+    SELECT nullif(schema_name, 'main'), table_name, comment FROM duckdb_tables() UNION ALL
+    SELECT nullif(schema_name, 'main'), view_name, comment FROM duckdb_views() WHERE NOT internal"""
 # A foreign key cannot leave its schema.
 _KEYS = """
     SELECT nullif(schema_name, 'main'), table_name, constraint_column_names,
@@ -29,26 +33,31 @@ class DuckDB(Backend):
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            "memory_limit": f"{limits.memory}B",
             "temp_directory": "",  # or it would spill into a folder beside the database
         }
-        self._connection = self._duckdb.connect(str(location.path), read_only=True, config=settings)
+        self._connection = self._open(settings)
+        (held,) = self._connection.execute(
+            "SELECT sum(memory_usage_bytes) FROM duckdb_memory()"
+        ).fetchone()
         self._connection.execute(
             "SET enable_progress_bar = false; SET enable_external_access = false; "
-            "SET lock_configuration = true"
+            f"SET memory_limit = '{limits.memory + held}B'; SET lock_configuration = true"
         )
+
+    def _open(self, settings: dict[str, Any]) -> Any:
+        return self._duckdb.connect(str(self._location.path), read_only=True, config=settings)
 
     def tables(self) -> list[Table]:
         run = self._connection.execute
-        return assemble(run(_COLUMNS).fetchall(), run(_KEYS).fetchall())
+        return assemble(*(run(sql).fetchall() for sql in (_COLUMNS, _KEYS, _COMMENTS)))
 
-    def fetch(self, sql: str, count: int) -> Sequence[AnswerRow]:
+    def fetch(self, sql: str, count: int) -> Rows:
         # A read-only database would still take temporary tables and macros, and keep them.
         statements = self._connection.extract_statements(sql)
         if [one.type for one in statements] != [self._duckdb.StatementType.SELECT]:
             raise RowError(NOT_A_QUERY)
         try:
-            return list(self._connection.execute(statements[0]).fetchmany(count))
+            return Rows.of(self._connection.execute(statements[0]), count)
         except self._duckdb.OutOfMemoryException as error:
             raise MemoryError from error
 

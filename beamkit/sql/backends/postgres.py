@@ -3,12 +3,12 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from beamkit.errors import RowError, import_extra
-from beamkit.sql.backends.base import Backend, assemble
-from beamkit.sql.limits import AnswerRow, QueryLimits
+from beamkit.errors import RowError, first_line, import_extra
+from beamkit.sql.backends.base import Backend, Unavailable, assemble
+from beamkit.sql.limits import QueryLimits, Rows
 from beamkit.sql.location import Location
 from beamkit.sql.schema import Table
 
@@ -20,10 +20,14 @@ _RELATIONS = """
             AND nspname !~ '^pg_' AND nspname <> 'information_schema'
             AND has_schema_privilege(n.oid, 'USAGE'))"""
 _COLUMNS = f"""{_RELATIONS}
-    SELECT space, relname, attname, format_type(atttypid, atttypmod)
-    FROM relations r JOIN pg_attribute ON attrelid = r.oid
+    SELECT space, relname, attname, format_type(atttypid, atttypmod),
+        col_description(r.oid, attnum), ARRAY(
+            SELECT enumlabel FROM pg_enum WHERE enumtypid IN (t.oid, typelem, typbasetype)
+            ORDER BY enumsortorder)
+    FROM relations r JOIN pg_attribute ON attrelid = r.oid JOIN pg_type t ON t.oid = atttypid
     WHERE attnum > 0 AND NOT attisdropped AND has_column_privilege(r.oid, attnum, 'SELECT')
     ORDER BY space NULLS FIRST, relname, attnum"""
+_COMMENTS = f"{_RELATIONS} SELECT space, relname, obj_description(oid, 'pg_class') FROM relations"
 _NAMES = """ARRAY(
     SELECT attname FROM unnest({}) WITH ORDINALITY AS k(number, place)
     JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY place)"""
@@ -59,6 +63,7 @@ class Postgres(Backend):
         # The planner may give work_mem to several nodes of a query at once.
         self._settings = [
             f"statement_timeout = {int(self._limits.timeout * 1000) + 500}",
+            f"lock_timeout = {int(self.lock_wait * 1000) + 1}",
             f"work_mem = {min(self._limits.memory // 4096, 2**16)}",
         ]
         if status("is_superuser") == "on":
@@ -69,8 +74,24 @@ class Postgres(Backend):
                 self._settings.append("ROLE pg_read_all_data")
         if status("server_encoding") == "SQL_ASCII":
             self._take_any_bytes()
+        for name in ("date", "time", "timetz", "timestamp", "timestamptz", "interval"):
+            self._take_any_time(connection.adapters.types[name].oid)
         with self._transaction():
             self._volatile = {name for (name,) in connection.execute(_VOLATILE)}
+
+    def _take_any_time(self, oid: int) -> None:
+        """What Python's types cannot hold, such as infinity or a year BC, stays text."""
+        psycopg, adapters = self._psycopg, self._connection.adapters
+        usual = adapters.get_loader(oid, psycopg.pq.Format.TEXT)(oid, self._connection)
+
+        class Lenient(psycopg.adapt.Loader):  # type: ignore[name-defined]
+            def load(self, data: Any) -> Any:
+                try:
+                    return usual.load(data)
+                except (psycopg.DataError, NotImplementedError, OverflowError):
+                    return bytes(data).decode()
+
+        adapters.register_loader(oid, Lenient)
 
     def _take_any_bytes(self) -> None:
         """Such a server stores bytes unchecked, and would refuse to send bad ones as UTF-8."""
@@ -94,9 +115,9 @@ class Postgres(Backend):
     def tables(self) -> list[Table]:
         with self._transaction():
             run = self._connection.execute
-            return assemble(run(_COLUMNS).fetchall(), run(_KEYS).fetchall())
+            return assemble(*(run(sql).fetchall() for sql in (_COLUMNS, _KEYS, _COMMENTS)))
 
-    def fetch(self, sql: str, count: int) -> Sequence[AnswerRow]:
+    def fetch(self, sql: str, count: int) -> Rows:
         # Any word at all, so that this does not rest on reading the query as the server will.
         if named := sorted(self._volatile.intersection(re.findall(r"\w+", sql.lower()))):
             raise RowError(f"{named[0]} can act outside the query, so it is not run.")
@@ -105,10 +126,14 @@ class Postgres(Backend):
         try:
             # DECLARE takes a single query and nothing else, and FETCH computes no more than asked.
             with self._transaction(), self._connection.cursor("beamkit") as cursor:
-                return list(cursor.execute(sql.encode()).fetchmany(count))
+                return Rows.of(cursor.execute(sql.encode()), count)
         except self._psycopg.Error as error:
             if error.sqlstate in ("53200", "53400"):  # memory, or temp_file_limit
                 raise MemoryError from error
+            if error.sqlstate == "55P03":
+                raise Unavailable.locked() from error
+            if self._connection.closed:
+                raise Unavailable(first_line(error)) from error
             raise
 
     def interrupt(self) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
 from beamkit.errors import DataError, UsageError
 from beamkit.formats.columns import find_column, text_column
@@ -34,6 +34,10 @@ def _template(given: Any) -> str | Path:
             f"that has one; got {given!r:.80}."
         )
     return Path(given)
+
+
+def _file_or_rows(given: Any) -> Any:
+    return Path(given) if isinstance(given, str | os.PathLike) else given
 
 
 def _dialect(name: str) -> str:
@@ -71,13 +75,51 @@ class TextToSql(PromptedTask):
     ] = None
     dialect: Annotated[
         str | None,
-        Setting("Of a DDL file: sqlite (the default), duckdb or postgres.", convert=_dialect),
+        Setting(
+            "Of a DDL file: sqlite (the default), duckdb, postgres or mysql.", convert=_dialect
+        ),
     ] = None
     sample_values: Annotated[int, Setting("Values to show of each text column.", low=0)] = 2
+    demonstrations: Annotated[
+        bool | None,
+        Setting("Show worked queries that are made from the schema. Default: on."),
+    ] = None
+    examples: Annotated[
+        Path | Any,
+        Setting("Your own questions and queries; the nearest are shown.", convert=_file_or_rows),
+    ] = None
+    notes: Annotated[
+        Path | Any, Setting("What tables, columns and terms mean.", convert=_file_or_rows)
+    ] = None
+    tables: Annotated[Sequence[str], Setting("Use only these tables.", metavar="GLOB")] = ()
+    hide: Annotated[
+        Sequence[str], Setting("Leave out these tables and columns.", metavar="GLOB")
+    ] = ()
+    answers: Annotated[
+        int | None, Setting("Add the column answer, with up to this many rows.", low=1)
+    ] = None
     max_prompt_tokens: Annotated[
         int | None, Setting("Past this, show only relevant tables. Default: what fits.", low=1)
     ] = None
     limits: QueryLimits = field(default_factory=QueryLimits)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.answers and self.rerank == "none":
+            raise UsageError("--answers needs the queries to be run, and --rerank none runs none.")
+        if (self.answers or 0) > self.limits.rows:
+            raise UsageError(f"--answers {self.answers} needs as many --max-result-rows.")
+        if self.demonstrations and self.template:
+            raise UsageError("A --template is sent as it is. Leave out --demonstrations.")
+
+    @property
+    def has_answers(self) -> bool:
+        return self.answers is not None
+
+    def added_to_record(self) -> dict[str, Any]:
+        # A journal takes a false value for one that was not given.
+        plain = {"demonstrations": "off"} if self.demonstrations is False else {}
+        return super().added_to_record() | plain
 
     def default_model(self) -> str:
         return "Qwen/Qwen2.5-Coder-1.5B-Instruct"
@@ -87,18 +129,23 @@ class TextToSql(PromptedTask):
 
     def with_files_read(self, files: "Files") -> Self:
         from beamkit.sql.prompt import check_template
+        from beamkit.tasks.sql.files import read_examples, read_notes
 
-        if not isinstance(self.template, Path):
-            return self
-        check_template(text := files.text(self.template))
-        return replace(self, template=text)
+        if isinstance(template := self.template, Path):
+            check_template(template := files.text(template))
+        examples = None if self.examples is None else read_examples(self.examples, files)
+        notes = None if self.notes is None else read_notes(self.notes, files)
+        return replace(self, template=template, examples=examples, notes=notes)
 
     def catalog(self) -> "Catalog":
         from beamkit.sql.catalog import Catalog
         from beamkit.sql.dialects import dialect_named
+        from beamkit.sql.visibility import Visibility
 
         dialect = None if self.dialect is None else dialect_named(self.dialect)
-        return Catalog(self.db, self.limits, dialect, self.sample_values)
+        visibility = Visibility(self.tables, self.hide)
+        notes = cast(Sequence[str], self.notes or ())  # read by now
+        return Catalog(self.db, self.limits, dialect, self.sample_values, visibility, notes)
 
     def databases(self) -> Sequence[Path]:
         with self.catalog() as catalog:
@@ -118,8 +165,9 @@ class TextToSql(PromptedTask):
                     f"{self.db} has several databases, and {source.name} has no db_id column. "
                     "Add one, or give one database as --db."
                 )
-            if catalog.only:
-                _ = catalog.only.schema
+            catalog.check()
+            if self.answers and catalog.only and not catalog.only.executes:
+                raise UsageError(f"{self.db} is a DDL file, which has no rows for --answers.")
         return columns | found
 
     def solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":

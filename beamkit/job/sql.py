@@ -1,0 +1,69 @@
+"""`beamkit sql`, which can show what the model would be given, in place of running it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from beamkit.errors import UsageError
+from beamkit.job.settings import Job
+from beamkit.setting import Setting
+from beamkit.tasks.sql import TextToSql
+
+if TYPE_CHECKING:
+    from beamkit.job.progress import Summary
+
+_NO_QUESTION = "..."
+
+
+@dataclass(frozen=True, kw_only=True)
+class SqlJob(Job, panel="Input and output"):
+    task: TextToSql
+    input: Annotated[Path | Any, Setting("A file, a saved dataset, hf:NAME, or -.", "INPUT")] = None
+    show: Annotated[
+        str | None, Setting("Print this, and load no weights.", choices=("prompt", "grammar"))
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.input is None and self.show is None:
+            raise UsageError("beamkit sql needs a value for input: INPUT has the questions.")
+        if self.show and (self.output not in (None, Path("-")) or self.format or self.stats):
+            raise UsageError("--show prints to stdout. Leave out --output, --format and --stats.")
+        if self.show == "grammar" and not self.task.grammar:
+            raise UsageError("With --no-grammar there is no grammar to show.")
+
+    def _shown(self) -> Iterator[str]:
+        from beamkit.formats.columns import select
+        from beamkit.formats.files import Files
+        from beamkit.models.info import load_info
+        from beamkit.tasks.sql.showing import grammars, prompts
+
+        files = Files(self.read)
+        source = files.open([_NO_QUESTION] if self.input is None else self.input, name="INPUT")
+        task = self.task.with_files_read(files)
+        files.check_options_used()
+        columns = task.columns(source, self.column)
+        rows = (select(row, columns) for row in source.rows())
+        if self.show == "grammar":
+            return grammars(task, rows)
+        name, revision = self.model or task.default_model(), self.engine_options.revision
+        info = getattr(self.model, "info", None) or load_info(name, revision)
+        return prompts(task, rows, info, self.params)
+
+    def run(self, **how: Any) -> "Summary":
+        if self.show is None:
+            return super().run(**how)
+
+        import pyarrow as pa
+
+        from beamkit.formats.output import open_output
+        from beamkit.formats.results import encoded
+        from beamkit.job.progress import Summary
+
+        texts = self._shown()
+        if how.get("keep"):
+            return Summary(tables=[pa.table({self.show: pa.array(texts, pa.string())})])
+        with open_output(None) as file:
+            file.writelines(encoded("\n" * bool(at) + f"{one}\n") for at, one in enumerate(texts))
+        return Summary()

@@ -1,0 +1,157 @@
+"""A model's query with a slip mended. Each repair is one more candidate, for the vote to judge."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from beamkit.sql.draft import Beyond, Draft
+from beamkit.sql.fit import Fit
+from beamkit.sql.values import value_key
+
+_MOST_DRAFTS = 12
+
+
+def _compared(select: exp.Select) -> Iterator[tuple[exp.Column, exp.Literal]]:
+    for node in list(select.find_all(exp.EQ, exp.NEQ, exp.In)):
+        for value in node.expressions if isinstance(node, exp.In) else [node.expression]:
+            if (
+                isinstance(node.this, exp.Column)
+                and isinstance(value, exp.Literal)
+                and value.is_string
+            ):
+                yield node.this, value
+
+
+def _mend_values(draft: Draft, fit: Fit) -> bool:
+    is_mended = False
+    for column, literal in _compared(draft.select):
+        key = value_key(literal.name)
+        meant = [one for one in fit.matches if key in (value_key(one.value), one.said)]
+        place = (draft.table_of(column), column.name.lower())
+        own = [one for one in meant if (one.table, one.column.name.lower()) == place]
+        if not meant or any(one.value == literal.name for one in own):
+            continue
+        if not own:
+            table = draft.nearest([one.table for one in meant])
+            own = [one for one in meant if one.table == table]
+            column.replace(draft.column(table, own[0].column.name))
+        literal.replace(exp.Literal.string(own[0].value))
+        is_mended = True
+    return is_mended
+
+
+def _grounded(draft: Draft, fit: Fit) -> list[exp.Expr]:
+    """The conditions, without those on a value that the question does not have."""
+    return [
+        part
+        for part in draft.conditions
+        if not any(map(fit.is_invented, part.find_all(exp.Literal)))
+    ]
+
+
+def _add_filter(draft: Draft, fit: Fit) -> bool:
+    """For the one value that the query lacks."""
+    written = [value_key(one.name) for one in draft.select.find_all(exp.Literal)]
+    used = {one.span for one in fit.matches if any(value_key(one.value) in key for key in written)}
+    lacking = [one for one in fit.matches if one.span not in used]
+    if len({one.span for one in lacking}) != 1:
+        return False
+    table = draft.nearest([one.table for one in lacking])
+    match = next(one for one in lacking if one.table == table)
+    added = draft.column(table, match.column.name).eq(exp.Literal.string(match.value))
+    draft.set_conditions([*_grounded(draft, fit), added])
+    return True
+
+
+def _add_table(draft: Draft, fit: Fit) -> bool:
+    """Under a negation, the rows that are asked for are those that the table does not refer to."""
+    table = draft.nearest(fit.tables_left_out(draft.select, draft.aliases))
+    if "negation" not in fit.cues:
+        draft.column(table, "")
+        draft.set_conditions(_grounded(draft, fit))
+        return True
+    own, other, pairs = draft.path(table)[0]
+    if len(pairs) > 1:
+        return False
+    key = exp.Column(this=draft.name(pairs[0][1]))
+    referred = exp.select(key).from_(draft.source(other)).where(key.is_(exp.null()).not_())
+    kept = [one for one in _grounded(draft, fit) if one.find(exp.Literal)]
+    draft.set_conditions([*kept, draft.column(own, pairs[0][0]).isin(query=referred).not_()])
+    return True
+
+
+def _use_column(draft: Draft, fit: Fit) -> bool:
+    """In place of the column that the question has least to say of, or else as one more."""
+    lacking = fit.columns_left_out(draft.select, draft.aliases)
+    if not lacking or draft.select.args.get("group"):
+        return False
+    table = draft.nearest([table for table, _ in lacking])
+    added = draft.column(table, next(name for own, name in lacking if own == table))
+    order = draft.select.args.get("order")
+    nodes = [*draft.select.expressions, *filter(None, [order])]
+    columns = [one for node in nodes for one in node.find_all(exp.Column) if not one.is_star]
+    worst = max(columns, key=lambda one: fit.unsaid(one.name), default=None)
+    if worst and fit.unsaid(worst.name) >= 0.5:
+        worst.replace(added)
+    elif draft.select.find(exp.AggFunc):
+        return False
+    else:
+        draft.select.select(added, append=not draft.select.is_star, copy=False)
+    return True
+
+
+def _drop_outputs(draft: Draft, fit: Fit) -> bool:
+    """A count or a column that is there only to sort or filter by."""
+
+    def is_asked(output: exp.Expr) -> bool:
+        if isinstance(output, exp.Count):
+            return "count" in fit.cues
+        return not isinstance(output, exp.Column) or fit.unsaid(output.name) < 1
+
+    outputs, clauses = draft.select.expressions, map(draft.select.args.get, ("order", "having"))
+    keys = [node for clause in filter(None, clauses) for node in clause.walk()]
+    kept = [one for one in outputs if is_asked(one) or one not in keys]
+    draft.select.set("expressions", kept)
+    return 0 < len(kept) < len(outputs)
+
+
+def _reverse(draft: Draft, fit: Fit) -> bool:
+    if (key := fit.sorted_wrongly(draft.select)) is not None:
+        key.replace(exp.Ordered(this=key.this, desc=not key.args.get("desc") or None))
+        new = draft.select.args["order"].expressions[0]
+        new.set("nulls_first", not key.args.get("nulls_first"))  # as the database has them
+    return key is not None
+
+
+class Repair(NamedTuple):
+    said: str
+    make: Callable[[Draft, Fit], bool]
+
+
+REPAIRS = {
+    "joins": Repair("its tables are joined along their keys", lambda draft, _: draft.mend_joins()),
+    "value": Repair("a value is spelt and looked for as it is stored", _mend_values),
+    "filter": Repair("it has a condition on a value that the question names", _add_filter),
+    "table": Repair("it uses a table that the question names", _add_table),
+    "column": Repair("it uses a column that the question names", _use_column),
+    "outputs": Repair("it leaves out a column that was not asked for", _drop_outputs),
+    "order": Repair("it sorts the other way", _reverse),
+}
+
+
+def repairs(tree: exp.Expr, fit: Fit) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The query after each combination of repairs, with their names."""
+    try:
+        drafts = [(tuple[str, ...](), Draft(tree, fit.schema, fit.joins))]
+    except Beyond:
+        return
+    for name, repair in REPAIRS.items():
+        for made, source in drafts[:_MOST_DRAFTS]:
+            with contextlib.suppress(Beyond):
+                if repair.make(draft := source.copy(), fit):
+                    drafts.append(((*made, name), draft))
+                    yield (*made, name), draft.sql()
+        if name == "joins":  # the others build on this one
+            drafts = drafts[-1:]
