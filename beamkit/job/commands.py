@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from beamkit.errors import UsageError
 from beamkit.job.settings import Job
+from beamkit.job.sql import SqlJob
 from beamkit.scoring.kinds import KINDS
 from beamkit.scoring.settings import SqlScoring, TextScoring
 from beamkit.search_settings import ScoringSettings, SearchSettings
 from beamkit.setting import Setting, from_words, suggestion
 from beamkit.tasks import TASKS, Task
+from beamkit.tasks.sql import TextToSql
 from beamkit.viewer.settings import Showing
 
 
@@ -70,7 +72,8 @@ def _command(name: str, kind: Any, help: str | None = None, **chosen: Any) -> Co
 
 def decoding_command(task: type[Task]) -> Command:
     params = SearchSettings if task.searches else ScoringSettings
-    return _command(task.name, Job, task.__doc__, task=task, params=params)
+    job = SqlJob if task is TextToSql else Job
+    return _command(task.name, job, task.__doc__, task=task, params=params)
 
 
 COMMANDS = {
