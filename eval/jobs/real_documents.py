@@ -81,7 +81,9 @@ def check_po(given: Path, done: Path) -> None:
 def check_xliff(given: Path, done: Path, schemas: Path) -> None:
     schema = etree.parse(schemas / "xliff-core-1.2-strict.xsd")
     schema.find("{*}import").set("schemaLocation", "xml.xsd")
-    etree.XMLSchema(schema).assertValid(etree.parse(done))
+    tree = etree.parse(done)
+    etree.strip_attributes(tree, "build-num")  # Xcode's own, which the input has too
+    etree.XMLSchema(schema).assertValid(tree)
     before, after = (
         [(x.tag, x.get("id"), (x.text or "").strip()) for x in tree.iter() if not is_target(x)]
         for tree in map(etree.parse, (given, done))
@@ -118,7 +120,10 @@ def structure(path: Path) -> list:
 def check_workbook(given: Path, done: Path) -> None:
     before, after = (openpyxl.load_workbook(path) for path in (given, done))
     assert before.sheetnames == after.sheetnames
+    first = [cell.value for cell in after["survey"][1]].index("prediction") + 1
     for cell in (cell for sheet in before for row in sheet.iter_rows() for cell in row):
+        if cell.parent.title == "survey" and cell.column >= first and cell.value is None:
+            continue  # the results' place
         new = after[cell.parent.title][cell.coordinate]
         for name in ("value", "font", "fill", "border", "alignment", "number_format"):
             assert repr(getattr(cell, name)) == repr(getattr(new, name)), (cell, name)

@@ -8,7 +8,7 @@ from beamkit.formats.documents import xliff
 from beamkit.formats.documents.document import Document, Segment
 from beamkit.formats.documents.editor import Editor
 from beamkit.formats.documents.inline import Piece, Tagged, collapsed
-from beamkit.formats.documents.message import as_format
+from beamkit.formats.documents.message import as_format, is_text
 from beamkit.formats.documents.plurals import add_forms, categories
 from beamkit.formats.documents.properties import whole_characters
 from beamkit.formats.documents.xml import Element, escape, read_xml, with_attribute
@@ -63,7 +63,11 @@ def _add(document: Document, editor: Editor, key: str, element: Element) -> Segm
 
 def _add_string(document: Document, editor: Editor, key: str, element: Element) -> None:
     raw = editor.text[element.inside : element.closing]
-    if raw.strip() and not _REFERENCE.fullmatch(raw) and element.get("translatable") != "false":
+    if (
+        is_text(raw.strip())
+        and not _REFERENCE.fullmatch(raw)
+        and element.get("translatable") != "false"
+    ):
         editor.replace(
             element.inside, element.closing, _add(document, editor, key, element).changed
         )

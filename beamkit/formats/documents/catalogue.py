@@ -120,7 +120,7 @@ class Catalogue:
     def add(self, node: Node, path: str = "") -> None:
         if node.text is not None and is_text(node.text):
             self._replace(node, add_message(self._document, path, node.text))
-        if not node.members:
+        if not node.members or path == "date.order":  # Rails' own words for a date's parts
             return
         keys = {member.key for member in node.members}
         texts = [x for x in node.members if x.key in _MESSAGE and x.text is not None]

@@ -50,7 +50,7 @@ def read(document: Document) -> Callable[[], bytes]:
     editor = Editor(document.text())
     text = _without_comments(editor.text)
     if not re.match(r"\s*[\[{]", text) and not document.file.name.lower().endswith(
-        (".json", ".arb")
+        (".json", ".jsonc", ".arb")
     ):
         return yaml.read(document)
     try:

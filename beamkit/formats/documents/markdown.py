@@ -69,7 +69,7 @@ def read(document: Document) -> Callable[[], bytes]:
         if token.type == "tr_open":
             for cell in _cells(editor, first, is_nested=token.level > 2):
                 texts.add(cell, in_table=True)
-        elif token.type == "inline" and before.tag not in ("td", "th"):
+        elif token.type in ("inline", "title") and before.tag not in ("td", "th"):
             texts.add(_lines(editor, token, first))
         elif token.type == "html_block":
             lines = _lines(editor, token, first)

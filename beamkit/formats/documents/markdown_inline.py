@@ -9,13 +9,17 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from beamkit.formats.documents.inline import Piece
+from beamkit.formats.documents.markdown_blocks import add_blocks
 from beamkit.formats.documents.tags import TEMPLATE
 
 Rule = Callable[[StateInline, bool], bool]
 
+# A container's fence, an abbreviation, a table of contents, and a template's statement.
+_OWN_LINE = r"(?::::[^\n]*|\*\[[^\]\n]+\]:[^\n]*|\[TOC\]|\{(?:%|\{[<%])[^\n{}]*\}\}?[ \t]*)$"
 # What sites add to Markdown. The first group is a line, or the start of one, that is no sentence.
 _EXTENSION = re.compile(
-    r"(^(?::::|!!!|\?\?\?)[^\n]*\n?|\n(?=:::)|^\[![A-Z]+\]\s*|^\[\^[^\]\s]+\]:\s*|\A\[[ xX]\]\s+)"
+    rf"(^{_OWN_LINE}\n?|\n(?={_OWN_LINE})|(?:\A|\n):[ \t]+|^\[![A-Z]+\]\s*"
+    r"|^\[\^[^\]\s]+\]:\s*|\A\[[ xX]\]\s+)"
     r"|\[\^[^\]\s]+\]|\[\[[^\]\n]+\]\]|\{:?\s*[#.][^{}\n]*\}|(?<!\w):[a-z\d_+-]{2,}:(?!\w)"
     rf"|\$\$.+?\$\$|\$[^\s$](?:[^$\n]*[^\s$])?\$(?!\d)|{TEMPLATE}"
     r"|(?:(?<=http)|(?<=https))://(?:[^\s<>()\[\]]|\([^\s()]*\))+(?<![.,;:!?*_~'\"])",
@@ -78,6 +82,7 @@ def parser() -> MarkdownIt:
     for name, rule in _RULES.items():
         md.inline.ruler.at(name, _placing(name, rule))
     md.inline.ruler.after("text", "extension", _extension)
+    add_blocks(md)
     return md
 
 

@@ -14,6 +14,7 @@ from beamkit.formats.file import File
 from beamkit.formats.output import check_output, is_regular, open_folder, open_output
 from beamkit.formats.results import Outcome, encoded
 from beamkit.formats.source import Chunk, Source, from_texts
+from beamkit.messages import warn
 from beamkit.text.languages import Language
 
 Chunks = Iterable[tuple[Chunk, list[Outcome]]]
@@ -54,6 +55,8 @@ class Project:
             write = KINDS[file.format].module.read(document)
         except RecursionError:
             raise DataError(f"{file.name} is nested too deeply to be read.") from None
+        if not (document.segments or self._found.folder):
+            warn(f"{file.name} has no text that needs translating.")
         return _Part(name, output, document.segments, write)
 
     def check_outputs(self, others: Iterable[Path | None]) -> None:

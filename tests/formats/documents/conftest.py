@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 
@@ -5,3 +7,4 @@ import pytest
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "out").mkdir()
+    warnings.filterwarnings("ignore", ".* has no text that needs translating")

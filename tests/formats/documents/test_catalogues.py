@@ -206,6 +206,17 @@ def test_android_keeps_what_is_not_translatable():
     )
 
 
+def test_values_for_the_program_stay_and_a_file_with_no_others_gives_a_warning():
+    items = "<item>true</item><item>dark_mode</item>"
+    for name, given in {
+        "a.xml": f"<resources><string-array>{items}</string-array></resources>",
+        "a.yml": "date:\n  order: [year, month, day]\n",
+        "a.srt": "",
+    }.items():
+        with pytest.warns(UserWarning, match=f"{name} has no text that needs translating"):
+            assert translated(name, given).text == given
+
+
 def test_properties_and_strings_are_unescaped_for_the_model():
     done = translated("app.properties")
     assert done.texts[1:] == [
