@@ -27,10 +27,6 @@ _TEMPLATES = {
     ("sql", False): "Write a SQL query that answers this question.\n\n{text}",
     ("sql", True): "Write the question that this SQL query answers.\n\n{text}",
 }
-# These say what was done with the input, so they hold whichever hypothesis is first.
-_OF_THE_INPUT = (
-    *("truncated", "narrowed", "cut_sentence", "untranslated", "pieced", "lost_characters"),
-)
 
 
 def _by_function(function: Callable[..., Any]) -> Judge:
@@ -139,8 +135,10 @@ class Reranked(Solver):
             others = [one for one in nbest if one["rerank_score"] is None]
             rivals.sort(key=self._merit, reverse=True)
             if rivals[0] is not nbest[0]:
-                kept = [flag for flag in flags if flag in _OF_THE_INPUT]
-                flags = (*kept, *self._solver.flags_of(row, rivals[0]))
+                # A flag that the earlier best does not explain may hold for any hypothesis.
+                earlier = set(self._solver.flags_of(row, nbest[0]))
+                kept = [flag for flag in flags if flag not in earlier]
+                flags = tuple(dict.fromkeys([*kept, *self._solver.flags_of(row, rivals[0])]))
                 outcome = replace(outcome, prediction=rivals[0]["text"], flags=flags)
             nbest = rivals + others
         return replace(outcome, nbest=nbest[: self._kept])

@@ -119,6 +119,22 @@ def test_a_function_reranks_any_task(marian, chat):
         package.generate(ROWS, model=chat, rerank=lambda *_: [1.0], **BEAM)
 
 
+def test_flags_follow_the_choice_and_those_of_the_input_stay(marian, chat):
+    def last(_, texts):
+        return range(len(texts))
+
+    memory = write_lines("m.csv", ["en,de", "Open the door.,Tür auf.", "Open the door.,Öffnen."])
+    (row,) = package.translate(
+        ROWS[1], "en", "de", model=marian, memory=memory, rerank=last, **BEAM
+    )
+    assert row["nbest"][0]["rerank_score"] == 3
+    assert "several_matches" in row["flags"]
+    params = package.BeamParams(beam_width=4, max_tokens=1, eos_token_ids=list(range(0, 300, 2)))
+    rows = package.generate(list("ABCDEFGH"), model=chat, rerank=last, params=params)
+    cut = [row["nbest"][0]["finish_reason"] == "length" for row in rows]
+    assert ["cut_off" in flags for flags in rows["flags"]] == cut and len(set(cut)) == 2
+
+
 def test_a_reranker_chooses_only_among_queries_that_run(chat):
     queries = ["SELECT name FROM pet", "SELECT 1", "SELECT nothing_so_long FROM pet"]
     (row,) = package.text_to_sql(
