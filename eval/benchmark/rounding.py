@@ -37,7 +37,9 @@ def rounded(decoder, *parts):
     def changed(block):
         for owner, name in parts:
             own = getattr(block, owner)
-            block = replace(block, **{owner: replace(own, **{name: Int8Linear(getattr(own, name))})})
+            block = replace(
+                block, **{owner: replace(own, **{name: Int8Linear(getattr(own, name))})}
+            )
         return block
 
     return replace(decoder, blocks=list(map(changed, decoder.blocks)))
