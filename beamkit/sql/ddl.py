@@ -74,15 +74,14 @@ class _Reader:
         if unless_there and self._find(path):
             return
         table = Definition(*place_of(path, self._dialect), self._dialect)
-        if words.take("partition of"):
-            table.is_partition = True
-            self._copy(words, table)
+        if is_partition := words.take("partition of"):
+            table.parent = self._copy(words, table)
         if is_virtual := words.take("using"):
             words.name()
         parts = [words.until(";")] if words.sees("like") else words.group()
         for parent in words.group() if words.take("inherits") else ():
             self._copy(parent, table)
-        for part in () if table.is_partition else parts:
+        for part in () if is_partition else parts:
             if part.take("like"):
                 self._copy(part, table)
             elif is_virtual and not part.find("="):
@@ -96,9 +95,10 @@ class _Reader:
         self._tables[self._key(table.namespace, table.name)] = table
         table.sources = table.sources if is_view else []
 
-    def _copy(self, words: Words, table: Definition) -> None:
+    def _copy(self, words: Words, table: Definition) -> Definition | None:
         if source := self._find(words.path()):
             table.columns |= source.columns
+        return source
 
     def _select(self, words: Words, table: Definition) -> None:
         query = words.until(
@@ -145,7 +145,7 @@ class _Reader:
         for action in words.parts():
             if verb := action.take("attach partition", "detach partition"):
                 if part := self._find(action.path()):
-                    part.is_partition = verb == "attach partition"
+                    part.parent = table if verb == "attach partition" else None
             elif action.take("rename to", "rename as"):
                 space, name = place_of(action.path(), self._dialect)
                 self._move(table, space or table.namespace, name)
@@ -227,7 +227,10 @@ class _Reader:
 
     def tables(self, samples: int) -> Iterator[Table]:
         for one in self._tables.values():
-            if not one.is_partition:
+            if one.parent:  # a foreign key of a partition is shown as its table's
+                one.parent.foreign_keys |= one.foreign_keys
+        for one in self._tables.values():
+            if not one.parent:
                 table = replace(one.table(), columns=tuple(map(self._typed, one.columns.values())))
                 values = [
                     [row.get(name.lower()) for row in self._rows[one]] for name in one.columns

@@ -34,11 +34,14 @@ class Definition:
         self.primary_key: tuple[str, ...] = ()
         self.foreign_keys: dict[str, ForeignKey] = {}  # by the constraint's name
         self.sources: list[Definition] = []  # of a view
-        self.is_partition = False
+        self.parent: Definition | None = None  # of a partition
         self._primary_name = "primary"
 
     def table(self) -> Table:
-        columns, keys = tuple(self.columns.values()), tuple(self.foreign_keys.values())
+        columns, keys = (
+            tuple(self.columns.values()),
+            tuple(dict.fromkeys(self.foreign_keys.values())),
+        )
         return Table(self.name, columns, self.primary_key, keys, self.namespace, self.comment)
 
     def put(self, column: Column) -> None:

@@ -1,10 +1,11 @@
 """The ways from one table to another, along foreign keys."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from beamkit.sql.schema import Schema, Table
+from beamkit.sql.terms import name_words, singular
 
 _LONGEST_PATH = 3
 
@@ -17,20 +18,40 @@ class Link(NamedTuple):
     pairs: tuple[tuple[str, str], ...]
 
 
+def _declared(schema: Schema) -> Iterator[Link]:
+    for table in schema.tables:
+        for key in table.foreign_keys:
+            other = schema.find(key.table, key.namespace)
+            targets = key.targets or (other.primary_key if other else ())
+            if other is not None and other is not table and len(targets) == len(key.columns):
+                yield Link(table, other, tuple(zip(key.columns, targets, strict=True)))
+
+
+def _implied(schema: Schema) -> Iterator[Link]:
+    """`customer_id` refers to the `id` or the `customer_id` of `customers`."""
+    targets = {}
+    for table in schema.tables:
+        key = " ".join([*map(singular, name_words(table.name).split()), "id"])
+        for column in table.columns:
+            if name_words(column.name) in (key, "id"):
+                targets[table.namespace, key] = table, column.name
+    for table in schema.tables:
+        for column in table.columns:
+            other, target = targets.get((table.namespace, name_words(column.name)), (table, ""))
+            if other is not table:
+                yield Link(table, other, ((column.name, target),))
+
+
 class Joins:
+    """Where a schema declares no key, as with CSV files, its names are taken to imply them."""
+
     def __init__(self, schema: Schema):
-        self.keys: list[Link] = []  # each from the table that has the key
+        # Each is from the table that has the key.
+        self.keys = list(_declared(schema)) or list(_implied(schema))
         self._links: dict[Table, list[Link]] = defaultdict(list)
-        for table in schema.tables:
-            for key in table.foreign_keys:
-                other = schema.find(key.table, key.namespace)
-                targets = key.targets or (other.primary_key if other else ())
-                if other is None or other is table or len(targets) != len(key.columns):
-                    continue
-                pairs = tuple(zip(key.columns, targets, strict=True))
-                self.keys.append(link := Link(table, other, pairs))
-                self._links[table].append(link)
-                self._links[other].append(Link(other, table, tuple((b, a) for a, b in pairs)))
+        for table, other, pairs in self.keys:
+            self._links[table].append(Link(table, other, pairs))
+            self._links[other].append(Link(other, table, tuple((b, a) for a, b in pairs)))
 
     def links(self, table: Table) -> list[Link]:
         return self._links.get(table, [])

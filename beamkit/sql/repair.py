@@ -8,25 +8,15 @@ from sqlglot import exp
 
 from beamkit.sql.draft import Beyond, Draft
 from beamkit.sql.fit import Fit
+from beamkit.sql.validation import compared_strings
 from beamkit.sql.values import value_key
 
 _MOST_DRAFTS = 12
 
 
-def _compared(select: exp.Select) -> Iterator[tuple[exp.Column, exp.Literal]]:
-    for node in list(select.find_all(exp.EQ, exp.NEQ, exp.In)):
-        for value in node.expressions if isinstance(node, exp.In) else [node.expression]:
-            if (
-                isinstance(node.this, exp.Column)
-                and isinstance(value, exp.Literal)
-                and value.is_string
-            ):
-                yield node.this, value
-
-
 def _mend_values(draft: Draft, fit: Fit) -> bool:
     is_mended = False
-    for column, literal in _compared(draft.select):
+    for column, literal in compared_strings(draft.select):
         key = value_key(literal.name)
         meant = [one for one in fit.matches if key in (value_key(one.value), one.said)]
         place = (draft.table_of(column), column.name.lower())

@@ -67,8 +67,31 @@ def canonical(tree: exp.Expr, dialect: Dialect) -> str:
         )
 
 
+def compared_strings(tree: exp.Expr) -> Iterator[tuple[exp.Column, exp.Literal]]:
+    """Each string that a column is to equal, or to differ from."""
+    for node in list(tree.find_all(exp.EQ, exp.NEQ, exp.In)):
+        sides = [node.this, *(node.expressions if isinstance(node, exp.In) else [node.expression])]
+        column, *values = sides[::-1] if node.this.is_string and len(sides) == 2 else sides
+        if isinstance(column, exp.Column):
+            yield from ((column, value) for value in values if value.is_string)
+
+
+def _check_labels(qualified: exp.Expr, schema: Schema) -> None:
+    """PostgreSQL refuses to compare an enum with a string that is not one of its labels."""
+    for scope in traverse_scope(qualified):
+        for node, value in compared_strings(scope.expression):
+            source = scope.sources.get(node.table)
+            if node.parent_select is not scope.expression or not isinstance(source, exp.Table):
+                continue
+            table = schema.find(source.name, source.db or None)
+            for column in table.columns if table else ():
+                is_meant = schema.dialect.fold(column.name) == schema.dialect.fold(node.name)
+                if is_meant and column.labels and value.name not in column.labels:
+                    raise RowError(f"{value.name!r} is not a label of the enum in {column.name}.")
+
+
 def check_names(tree: exp.Expr, schema: Schema) -> None:
-    """Raises RowError for a table or column that is missing, out of scope or ambiguous."""
+    """Raises RowError for a name that is missing, out of scope or ambiguous."""
     name, default = schema.dialect.name, schema.dialect.namespace or "main"
     spelt = functools.partial(quoted, mark=schema.dialect.mark)
     named = {node.name.lower() for node in tree.find_all(exp.Table)}
@@ -85,7 +108,7 @@ def check_names(tree: exp.Expr, schema: Schema) -> None:
                 for source in scope.sources.values():
                     if isinstance(source, exp.Table) and source.name and not mapping.find(source):
                         raise RowError(f"No such table: {source.name}")
-            resolve(tree.copy())
+            _check_labels(resolve(tree.copy()), schema)
     except (SqlglotError, RecursionError) as error:
         raise RowError(re.sub(r"\.? Line: .*", "", first_line(error))) from error
 

@@ -20,10 +20,10 @@ import beamkit
 from beamkit.constraints.guide import GuideCompiler
 from beamkit.search.guides import GuideRules
 from beamkit.search.scoring import Scoring
-from beamkit.tasks import sql
+from beamkit.tasks.sql import solver
 
 PARTS = (
-    (sql, "query_grammar"),
+    (solver, "query_grammar"),
     (GuideCompiler, "compile"),
     (GuideRules, "consult"),
     (Scoring, "__call__"),

@@ -18,9 +18,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
 import sqlglot
-from spider_steps import questions
+from spider_steps import cpu_seconds, questions
 
 import beamkit
 from beamkit.sql.catalog import Catalog
@@ -79,14 +78,9 @@ def kept(spider: Path, folder: Path, offsets: list[int]) -> None:
     print(f"Of {count} tables, {whole} of {len(rows)} questions keep all that they need.")
 
 
-def cpu_seconds() -> float:
-    """With those of the query processes that have ended."""
-    return sum(psutil.Process().cpu_times()[:4])
-
-
-def timed(data: Path, folder: Path, model: str) -> None:
+def timed(data: Path, folder: Path, model: str, dtype: str) -> None:
     lines = (data / "chinook/questions.jsonl").read_text().splitlines()
-    rows, engine = list(map(json.loads, lines)), beamkit.load(model)
+    rows, engine = list(map(json.loads, lines)), beamkit.load(model, dtype=dtype)
     for count in (10, 1000):
         path = shutil.copyfile(data / "chinook/chinook.sqlite", folder / f"{count}.sqlite")
         with contextlib.closing(sqlite3.connect(path)) as database:
@@ -113,12 +107,13 @@ def main() -> None:
     parser.add_argument("what", choices=("kept", "time"))
     parser.add_argument("--offsets", type=int, nargs="+", default=[0], help="1 and 3 to tune")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--dtype", default="float32")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.what == "kept":
             kept(arguments.data / "spider", Path(folder), arguments.offsets)
         else:
-            timed(arguments.data, Path(folder), arguments.model)
+            timed(arguments.data, Path(folder), arguments.model, arguments.dtype)
 
 
 if __name__ == "__main__":

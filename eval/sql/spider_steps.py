@@ -1,34 +1,31 @@
-"""What each step adds on every fifth Spider question: greedy, beam, + grammar, + vote.
+"""What each step adds on every fifth Spider question, and how often a flagged row is wrong.
 
-    python eval/sql/spider_steps.py DATA/spider OUT [--model NAME] [--offset 0] [--runs ...]
+    python eval/sql/spider_steps.py DATA/spider OUT [--model NAME] [--dtype int8] [--runs ...]
 
-Every step has the same prompt. A run whose results are already in OUT is not repeated.
+Offset 0 is for reports, and 1 and 3 are for tuning. A run whose results are already in OUT is not
+repeated. The steps of choosing are read from the default run's n-best lists.
 """
 
 import argparse
 import json
 from pathlib import Path
 
+import psutil
+from fit_weights import judged, steps
+
 import beamkit
 from beamkit.scoring.execution.rules import RULES
-from beamkit.scoring.execution.verdicts import Gold, Prediction, score_row, summary
+from beamkit.scoring.execution.verdicts import Gold, Prediction, score_row
+from beamkit.sql import fit
 from beamkit.sql.catalog import Catalog
 from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import Location
 
-LINE = "{correct} of {scored} right ({accuracy:.1f}%), {errors} not run, oracle {oracle_correct}"
 RUNS = {
-    "greedy": {
-        "params": beamkit.BeamParams(beam_width=1, max_tokens=128),
-        "grammar": False,
-        "rerank": "none",
-    },
-    "beam": {
-        "params": beamkit.BeamParams(beam_width=4, max_tokens=128),
-        "grammar": False,
-        "rerank": "none",
-    },
-    "vote": {"params": beamkit.BeamParams(beam_width=4, max_tokens=128)},
+    "greedy": {"params": beamkit.BeamParams(beam_width=1), "grammar": False, "rerank": "none"},
+    "beam": {"grammar": False, "rerank": "none"},
+    "no-demonstrations": {"demonstrations": False},
+    "default": {},
 }
 
 
@@ -37,25 +34,27 @@ def questions(spider: Path, offset: int = 0, every: int = 5) -> list[dict]:
     return [row for row in rows if (spider / "database" / row["db_id"]).is_dir()][offset::every]
 
 
-def best_of(entries: list[dict], pool: list[dict]) -> Prediction:
-    best = max(entries, key=lambda entry: entry["score"], default={"text": None})
-    return Prediction(best["text"], tuple(entry["text"] for entry in pool))
+def cpu_seconds() -> float:
+    """With those of the query processes that have ended."""
+    return sum(psutil.Process().cpu_times()[:4])
 
 
-def steps(run: str, row: dict) -> dict[str, Prediction]:
-    """The run with the vote keeps every candidate, so the steps before it can be read from it."""
-    nbest = row["nbest"]
-    final = Prediction(row["prediction"], tuple(entry["text"] for entry in nbest))
-    if run != "vote":
-        return {run: final}
-    first = [entry for entry in nbest if entry["attempt"] == 1]
-    running = [entry for entry in nbest if entry["vote"] is not None]
-    return {
-        "+ grammar": best_of(first, first),
-        "+ first that runs": best_of([e for e in running if e["attempt"] == 1], first),
-        "+ wider search": best_of(running, nbest),
-        "+ vote": final,
-    }
+def report(rows: list[dict], databases: Path, rule: str = "spider") -> None:
+    with Catalog(Location(databases), QueryLimits(30, 10**6)) as catalog:
+        golds = [Gold(row.get("query") or row["SQL"], row.get("db_id")) for row in rows]
+        scores = [
+            score_row(0, gold, Prediction(row["prediction"]), catalog, RULES[rule])
+            for gold, row in zip(golds, rows, strict=True)
+        ]
+    right, failed = (sum(bool(getattr(s, name)) for s in scores) for name in ("correct", "error"))
+    print(f"  {right} of {len(rows)} right, and {failed} do not run")
+    for flag in ("empty_result", "low_support", None):
+        own = [
+            score.correct
+            for score, row in zip(scores, rows, strict=True)
+            if (flag in row["flags"] if flag else not row["flags"])
+        ]
+        print(f"  {flag or 'no flag'}: {own.count(False)} of {len(own)} wrong")
 
 
 def main() -> None:
@@ -63,28 +62,26 @@ def main() -> None:
     parser.add_argument("spider", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--offset", type=int, default=0, help="the first question; 1 to 4 to tune")
-    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--offset", type=int, default=0, help="the first question")
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=["default"])
     arguments = parser.parse_args()
     databases, engine = arguments.spider / "database", None
     arguments.out.mkdir(parents=True, exist_ok=True)
     for run in arguments.runs:
+        print(run, flush=True)
         if not (path := arguments.out / f"{run}.jsonl").exists():
-            engine = engine or beamkit.load(arguments.model)
-            asked = questions(arguments.spider, arguments.offset)
+            engine = engine or beamkit.load(arguments.model, dtype=arguments.dtype)
+            asked, started = questions(arguments.spider, arguments.offset), cpu_seconds()
             results = beamkit.text_to_sql(
                 asked, databases, model=engine, progress=True, **RUNS[run]
             )
+            print(f"  {cpu_seconds() - started:.0f} s of CPU")
             path.write_text("".join(json.dumps(row) + "\n" for row in results))
-        scores: dict[str, list] = {}
-        with Catalog(Location(databases), QueryLimits(30, 10**6)) as catalog:
-            for index, row in enumerate(map(json.loads, path.read_text().splitlines())):
-                gold = Gold(row["query"], row["db_id"])
-                for step, guess in steps(run, row).items():
-                    score = score_row(index, gold, guess, catalog, RULES["spider"])
-                    scores.setdefault(step, []).append(score)
-        for step, rows in scores.items():
-            print(f"{step:18}", LINE.format(**summary(rows, RULES["spider"])), flush=True)
+        rows = list(map(json.loads, path.read_text().splitlines()))
+        report(rows, databases)
+        if run == "default":
+            print(f"  {steps(judged(rows, databases), fit.WEIGHTS)}")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,8 @@ CREATE TABLE public.sales (id integer NOT NULL, region text) PARTITION BY RANGE 
 CREATE TABLE public.sales_1 (id integer NOT NULL, region text);
 ALTER TABLE ONLY public.sales ATTACH PARTITION public.sales_1 FOR VALUES FROM (0) TO (9);
 CREATE TABLE sales_2 PARTITION OF sales FOR VALUES FROM (9) TO (99);
+ALTER TABLE ONLY public.sales_1 ADD CONSTRAINT one FOREIGN KEY (id) REFERENCES public.visits(id);
+ALTER TABLE ONLY public.sales_2 ADD CONSTRAINT two FOREIGN KEY (id) REFERENCES public.visits(id);
 CREATE MATERIALIZED VIEW public.per_region AS
  SELECT sales.region, count(*) AS n FROM public.sales GROUP BY sales.region WITH NO DATA;
 INSERT INTO visits VALUES (1, 1, 'NEW', 'infinity'), (2, 2, 'NEW', '0044-03-15 BC');
@@ -45,11 +47,32 @@ def test_a_dump_shows_what_its_server_does(build, connect, tmp_path):
         assert shape(database)["per_region"] == ["region", "n"]
         text = database.schema.render()
         assert "-- one of 'NEW', 'WIP', 'RMA'" in text and "visits ( -- one a day" in text
-        assert "-- height in cm );\n" in text
+        assert "-- height in cm );\n" in text and text.count("REFERENCES visits(id)") == 1
         (match,) = database.values.matches(database.schema.tables, "Which are in state rma?")
         assert match.value == "RMA"
     rows = live.execute("SELECT due FROM visits ORDER BY id").rows
     assert answer(rows) == {"columns": ["due"], "rows": [["infinity"], ["0044-03-15 BC"]]}
+
+
+def test_a_dump_refuses_the_enum_labels_that_its_server_does(build, connect, script, tmp_path):
+    (path := tmp_path / "dump.sql").write_text(DUMP)
+    live = connect(build("postgres", DUMP))
+    conditions = ("state = 'rma'", "'x' <> v.state", "state IN ('NEW', 'x')", "state = 'RMA'")
+    texts = [f"SELECT * FROM visits AS v WHERE {one}" for one in (*conditions, "state::text = 'x'")]
+    _, outcome = script(path, texts, dialect="postgres", rerank="first-valid")
+    valid = [entry["text"] for entry in outcome.nbest if entry["verdict"] == "valid"]
+    assert valid == [sql for sql in texts if live.execute(sql).status == "ok"] == texts[3:]
+    row = {"text": "Which visits are in state rma?"}
+    _, outcome = script(path, texts[:1], dialect="postgres", row=row)
+    assert outcome.prediction.endswith("state = 'RMA'")
+
+
+def test_files_without_keys_are_joined_by_their_names(script, tmp_path):
+    (tmp_path / "companies.csv").write_text("id,city\n1,Oslo\n2,Rome\n")
+    (tmp_path / "orders.csv").write_text("id,CompanyId,total\n1,2,5\n2,2,7\n3,1,1\n")
+    row = {"text": "What is the total of the orders from Rome?"}
+    texts = ["SELECT SUM(total) FROM orders WHERE city = 'Rome'"]
+    assert script(tmp_path, texts, row=row, answers=1)[1].answer["rows"] == [[12]]
 
 
 def test_random_migrations_give_the_schema_that_sqlite_ends_with(tmp_path, connect):

@@ -53,7 +53,8 @@ def assemble(
     A column goes on with its name, type, comment and labels. A key goes on with its columns, and
     then the namespace, table and columns that it refers to; a primary key refers to no table.
     """
-    own, foreign, primary = defaultdict(list), defaultdict(list), {}
+    own, primary = defaultdict(list), {}
+    foreign: dict[tuple[str | None, str], list[ForeignKey]] = defaultdict(list)
     for namespace, table, name, kind, comment, labels in columns:
         own[namespace, table].append(Column(name, kind, (), comment or "", tuple(labels or ())))
     for namespace, table, names, other_namespace, other, targets in keys:
@@ -61,7 +62,7 @@ def assemble(
             primary[namespace, table] = tuple(names)
         else:
             key = ForeignKey(tuple(names), other, tuple(targets), other_namespace)
-            foreign[namespace, table].append(key)
+            foreign[namespace, table] += [key] * (key not in foreign[namespace, table])
     about = {(namespace, table): comment or "" for namespace, table, comment in comments}
     return [
         Table(

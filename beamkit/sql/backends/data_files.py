@@ -15,8 +15,9 @@ from beamkit.sql.location import data_files
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Dates in another spelling stay text, since 01/02/2025 could be either of two days.
-_READ_CSV = """read_csv(?, decimal_separator = ?, header = true, sample_size = -1, comment = '',
-    quote = '"', escape = '"', dateformat = '%Y-%m-%d', timestampformat = '%Y-%m-%d %H:%M:%S')"""
+_READ_CSV = """read_csv(?, decimal_separator = ?, header = true, skip = 0, sample_size = -1,
+    comment = '', quote = '"', escape = '"',
+    dateformat = '%Y-%m-%d', timestampformat = '%Y-%m-%d %H:%M:%S')"""
 _CELL = r"""(?:"[^"]*"|[^",;\t|\n]+)"""
 # Lines of one cell, above a line of several names and a row of several cells.
 _TITLES = re.compile(

@@ -31,10 +31,12 @@ _COMMENTS = f"{_RELATIONS} SELECT space, relname, obj_description(oid, 'pg_class
 _NAMES = """ARRAY(
     SELECT attname FROM unnest({}) WITH ORDINALITY AS k(number, place)
     JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY place)"""
+# A foreign key of a partition is shown as its table's.
 _KEYS = f"""{_RELATIONS}
     SELECT own.space, own.relname, {_NAMES.format("conkey", "conrelid")},
         other.space, other.relname, {_NAMES.format("confkey", "confrelid")}
-    FROM pg_constraint JOIN relations own ON own.oid = conrelid
+    FROM pg_constraint JOIN relations own ON own.oid
+            = coalesce(CASE contype WHEN 'f' THEN pg_partition_root(conrelid)::oid END, conrelid)
         LEFT JOIN relations other ON other.oid = confrelid
     WHERE contype = 'p' OR (contype = 'f' AND other.oid IS NOT NULL) ORDER BY conname"""
 # A read-only transaction does not stop a function from reading a file, changing a setting (the
