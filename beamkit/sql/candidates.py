@@ -53,6 +53,7 @@ class Candidate:
     tree: exp.Expr | None = None
     first_rows: Rows | None = None
     is_empty: bool = False  # it has no rows, or only nulls
+    is_zero: bool = False  # as a count of no rows is
     is_repaired: bool = False
     signs: Counter[str] = field(default_factory=Counter)  # that it does not fit the question
 
@@ -155,6 +156,7 @@ class Candidates:
             self._found[key, cut_off] = one if cut_off else self._judged(one)
             if one.usable and self._fit:
                 one.signs.update(self._fit.signs(tree) if tree else (), empty=one.is_empty)
+                one.signs["zero"] += one.is_zero
             if one.usable and tree and self._database.is_confined and has_star(tree):
                 # Whoever runs the query elsewhere must not get the hidden columns either.
                 with contextlib.suppress(RowError):
@@ -186,6 +188,7 @@ class Candidates:
             candidate.rows, candidate.result = len(rows), _digest(rows)
             candidate.first_rows = rows.first(self._answers)
             candidate.is_empty = all(cell is None for row in rows for cell in row)
+            candidate.is_zero = rows == ((0,),)
         return candidate
 
     @property
@@ -207,13 +210,15 @@ def _ended(text: str) -> bool:
     return text.count("```") > 1
 
 
+def doubt_of(usable: Sequence[Candidate]) -> float:
+    """A model that is sure of a query that returns rows is believed, whatever its words."""
+    masses = (one.mass for one in usable if not one.is_repaired and not one.is_empty)
+    return 1 - math.exp(min(max(masses, default=-math.inf), 0))
+
+
 def vote(usable: Sequence[Candidate], counted: bool = False) -> Candidate:
     """Sets each candidate's `vote`: the share of the weight that is behind its result."""
-    # A model that is sure of a query that runs is believed, whatever its words.
-    sure = max(
-        (one.mass for one in usable if not one.is_repaired and not one.is_empty), default=-math.inf
-    )
-    doubt = 1.0 if counted else 1 - math.exp(min(sure, 0))
+    doubt = 1.0 if counted else doubt_of(usable)
     weights = [one.mass - cost(one.signs, doubt) for one in usable]
     top = max(weights)
     totals: dict[str | None, float] = defaultdict(float)

@@ -1,11 +1,12 @@
 """How well a query fits its question, as far as their words can tell."""
 
-import re
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
+from beamkit.sql.cues import NUMBERS, Cues
 from beamkit.sql.joins import Joins
 from beamkit.sql.schema import Schema, Table
 from beamkit.sql.terms import stems, words
@@ -13,62 +14,53 @@ from beamkit.sql.values import Match, value_key
 
 # What each sign costs a query, in nats. eval/sql/fit_weights.py finds them.
 WEIGHTS = {
+    "alternative_left_out": 1.5,
     "average_left_out": 1.0,
     "average_not_asked": 1.0,
-    "column_not_asked": 0.0,
+    "column_not_asked": 0.1,
     "comparison_left_out": 1.0,
-    "comparison_not_asked": 1.2,
+    "comparison_not_asked": 1.8,
+    "comparison_reversed": 2.2,
+    "contradiction": 3.0,
     "count_left_out": 1.4,
-    "count_not_asked": 1.7,
-    "empty": 0.7,
-    "extreme_left_out": 0.2,
-    "extreme_not_asked": 1.2,
+    "count_not_asked": 1.9,
+    "empty": 0.5,
+    "extreme_left_out": 0.4,
+    "extreme_not_asked": 1.5,
+    "extreme_of_other": 1.6,
     "group_left_out": 1.0,
-    "group_not_asked": 2.2,
-    "join": 0.1,
+    "group_not_asked": 2.4,
+    "join": 0.5,
     "join_off_key": 1.1,
-    "name_left_out": 2.1,
-    "negation_left_out": 1.3,
+    "name_left_out": 2.4,
+    "negation_left_out": 1.4,
     "negation_not_asked": 1.0,
     "order_left_out": 1.0,
     "order_not_asked": 1.8,
-    "order_reversed": 1.5,
-    "output_not_asked": 1.2,
-    "repaired_column": 1.5,
-    "repaired_filter": 0.6,
-    "repaired_joins": 0.4,
-    "repaired_order": 1.0,
-    "repaired_outputs": 1.0,
-    "repaired_table": 1.5,
+    "order_reversed": 1.9,
+    "output_not_asked": 1.1,
+    "repaired_column": 2.3,
+    "repaired_comparison": 0.5,
+    "repaired_conjunction": 0.7,
+    "repaired_extreme": 1.0,
+    "repaired_filter": 1.0,
+    "repaired_joins": 0.5,
+    "repaired_order": 0.5,
+    "repaired_outputs": 1.4,
+    "repaired_surplus": 0.7,
+    "repaired_table": 1.0,
     "repaired_value": 0.5,
+    "sort_key_shown": 1.1,
     "star": 1.0,
     "sum_left_out": 1.0,
     "sum_not_asked": 1.0,
-    "table_not_asked": 0.0,
-    "value_invented": 0.5,
-    "value_left_out": 1.9,
+    "table_not_asked": 0.7,
+    "value_invented": 0.8,
+    "value_left_out": 1.8,
     "value_not_stored": 1.5,
-    "word_left_out": 1.2,
+    "word_left_out": 1.5,
+    "zero": 1.4,
 }
-
-# The English words that ask for each operation.
-_CUES = {
-    "count": r"how many|(?<!most )(?<!est )(?<!least )(numbers? of|amount of)|count",
-    "average": r"average|mean|avg",
-    "sum": r"total|sum",
-    "extreme": r"(?<!at )(most|least|\w{3,}(?<!inter|ontes)est)|max\w*|min|minim\w+|top|best|worst",
-    "negation": r"not|no|never|without|except|neither|\w+n t|other than",
-    "order": r"order(ed)? (by|of)|sort\w*|[ad]e?scending|alphabetic\w*|order",
-    "group": r"each|per|every",
-    "comparison": r"than|at least|at most|above|below|over|under|before|after|between|or more",
-}
-_UPWARD = re.compile(
-    r"\b(ascending|increasing|alphabetic\w*|(?<!at )least|fewest|lowest|smallest)\b"
-)
-_DOWNWARD = re.compile(
-    r"\b(desc\w*ing|decreasing|reversed?|(?<!at )most|highest|largest|greatest)\b"
-)
-_NUMBERS = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
 
 
 def _operations(tree: exp.Expr) -> dict[str, tuple[bool, bool]]:
@@ -96,11 +88,18 @@ def _operations(tree: exp.Expr) -> dict[str, tuple[bool, bool]]:
             has(exp.Group) and not is_top and not has(exp.Having),
         ),
         "comparison": (compares, compares),
+        "alternative": (has(exp.Or, exp.Union, exp.In), False),
     }
 
 
 def _names(nodes: Iterable[exp.Expr]) -> set[str]:
     return {c.name.lower() for node in nodes for c in node.find_all(exp.Column) if not c.is_star}
+
+
+def contradicts(first: exp.Expr, second: exp.Expr) -> bool:
+    """Whether the two conditions give one column two values."""
+    are_equal = all(isinstance(o, exp.EQ) and o.expression.is_string for o in (first, second))
+    return are_equal and first.this == second.this and first != second
 
 
 def cost(signs: Mapping[str, float], doubt: float) -> float:
@@ -113,10 +112,10 @@ class Fit:
     def __init__(self, question: str, schema: Schema, matches: Sequence[Match]):
         self.question, self.schema, self.matches = question, schema, matches
         own = words(question)
-        self._text, self._key = " ".join(own), f" {value_key(question)} "
+        self.cues, self._key = Cues(question), f" {value_key(question)} "
         self._numbers = {one for one in own if one.isdigit()}
-        self._spelt = {str(_NUMBERS.index(one)) for one in own if one in _NUMBERS}
-        self._asked = stems(question)
+        self._spelt = {str(NUMBERS.index(one)) for one in own if one in NUMBERS}
+        self._asked = self.cues.stems
         self._stems = {name.lower(): stems(name) for t in schema.tables for name in t.names}
         self._notes = {c.name.lower(): stems(c.comment) for t in schema.tables for c in t.columns}
         self.joins = Joins(schema)
@@ -124,7 +123,6 @@ class Fit:
             frozenset(map(str.lower, pair)) for link in self.joins.keys for pair in link.pairs
         }
         self._known = {value_key(one.value) for one in matches} | self._spelt
-        self.cues = {name for name, cue in _CUES.items() if re.search(rf"\b({cue})\b", self._text)}
         self._tables = frozenset().union(*(stems(table.name) for table in schema.tables))
 
     def _said(self, word: str) -> bool:
@@ -133,12 +131,16 @@ class Fit:
             min(len(word), len(one)) > 3 and (word in one or one in word) for one in self._asked
         )
 
+    def _telling(self, name: str) -> frozenset[str]:
+        """The stems of a column's name, without those that only repeat a table's."""
+        own = self._stems.get(name.lower(), frozenset())
+        return own - self._tables or own
+
     def unsaid(self, name: str) -> float:
         """The share of a column's name that the question lacks."""
-        own = self._stems.get(name := name.lower())
-        if not own or self._notes.get(name, frozenset()) & self._asked - self._tables:
+        own = self._telling(name)
+        if not own or self._notes.get(name.lower(), frozenset()) & self._asked - self._tables:
             return 0.0
-        own = own - self._tables or own
         return 1 - sum(map(self._said, own)) / len(own)
 
     def is_invented(self, literal: exp.Expr) -> bool:
@@ -169,9 +171,26 @@ class Fit:
         if not (order := tree.args.get("order")):
             return None
         key: exp.Expr = order.expressions[0]
-        up, down = (bool(cue.search(self._text)) for cue in (_UPWARD, _DOWNWARD))
-        up |= "order" in self.cues and "extreme" not in self.cues and not down
-        return key if up != down and bool(key.args.get("desc")) == up else None
+        return key if self.cues.descends is (not key.args.get("desc")) else None
+
+    def compared_wrongly(self, tree: exp.Expr) -> list[tuple[exp.Expr, type[exp.Expr]]]:
+        """Comparisons with a number, each with the one that the question asks for."""
+        nodes = list(tree.find_all(exp.EQ, exp.GT, exp.GTE, exp.LT, exp.LTE))
+        uses = Counter(node.expression.name for node in nodes)
+        lone = (n for n in nodes if uses[n.expression.name] == 1 and n.expression.name.isdigit())
+        pairs = [(node, self.cues.bound(node.expression.name)) for node in lone]
+        return [(node, kind) for node, kind in pairs if kind and not isinstance(node, kind)]
+
+    def extreme_left_out(self, tree: exp.Expr) -> tuple[list[tuple[Table, str]], bool]:
+        """The columns whose highest or lowest value is asked for, unless the query finds it."""
+        said, is_high = self.cues.extreme or (frozenset(), False)
+        places = [(table, column.name) for table in self.schema.tables for column in table.columns]
+        own = [(t, name) for t, name in places if frozenset() < self._telling(name) <= said]
+        found = _names(tree.find_all(exp.Order, exp.Max, exp.Min))
+        return [] if any(name.lower() in found for _, name in own) else own, is_high
+
+    def names(self, table: Table) -> bool:
+        return any(map(self._said, self._stems[table.name.lower()]))
 
     def _of_names(self, tree: exp.Expr) -> dict[str, float]:
         outputs = tree.selects if isinstance(tree, exp.Query) else []
@@ -199,6 +218,10 @@ class Fit:
             "table_not_asked": sum(
                 not any(map(self._said, self._stems.get(t, ()))) for t in tables
             ),
+            "sort_key_shown": sum(
+                map(self.cues.only_sorts_by, shown & _names(tree.find_all(exp.Order)))
+            )
+            * (len(shown) > 1),
             "star": any(one.is_star for one in outputs),
             "join": len(tables) - 1,
             "join_off_key": sum(
@@ -235,6 +258,13 @@ class Fit:
         """How often each is seen."""
         signs = Counter(self._of_names(tree) | self._of_values(tree))
         signs["order_reversed"] += self.sorted_wrongly(tree) is not None
+        signs["comparison_reversed"] += len(self.compared_wrongly(tree))
+        signs["contradiction"] += any(
+            contradicts(*pair)
+            for node in tree.find_all(exp.And)
+            for pair in itertools.combinations(node.flatten(), 2)
+        )
+        signs["extreme_of_other"] += bool(self.extreme_left_out(tree)[0])
         for name, (may_do, does) in _operations(tree).items():
             signs[f"{name}_left_out"] += name in self.cues and not may_do
             signs[f"{name}_not_asked"] += does and name not in self.cues

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from beamkit.sql.draft import Beyond, Draft
-from beamkit.sql.fit import Fit
+from beamkit.sql.fit import Fit, contradicts
 from beamkit.sql.validation import compared_strings
 from beamkit.sql.values import value_key
 
@@ -98,7 +98,9 @@ def _drop_outputs(draft: Draft, fit: Fit) -> bool:
     def is_asked(output: exp.Expr) -> bool:
         if isinstance(output, exp.Count):
             return "count" in fit.cues
-        return not isinstance(output, exp.Column) or fit.unsaid(output.name) < 1
+        if not isinstance(output, exp.Column):
+            return True
+        return fit.unsaid(output.name) < 1 and not fit.cues.only_sorts_by(output.name)
 
     outputs, clauses = draft.select.expressions, map(draft.select.args.get, ("order", "having"))
     keys = [node for clause in filter(None, clauses) for node in clause.walk()]
@@ -115,6 +117,55 @@ def _reverse(draft: Draft, fit: Fit) -> bool:
     return key is not None
 
 
+def _mend_comparisons(draft: Draft, fit: Fit) -> bool:
+    for node, kind in (wrong := fit.compared_wrongly(draft.select)):
+        node.replace(kind(this=node.this, expression=node.expression))
+    return bool(wrong)
+
+
+def _mend_conjunction(draft: Draft, fit: Fit) -> bool:
+    """No row has two values in one column: either is meant, or each in a row of its own."""
+    conditions = draft.conditions
+    if len(conditions) < 2 or draft.select.find(exp.Or):
+        return False
+    *others, first, second = conditions
+    if "alternative" not in fit.cues:
+        if draft.select.find(exp.AggFunc, exp.Group, exp.Star) or not contradicts(first, second):
+            return False
+        kinds = exp.Count(this=exp.Distinct(expressions=[first.this.copy()]))
+        draft.select.group_by(*(o.unalias().copy() for o in draft.select.expressions), copy=False)
+        draft.select.having(kinds.eq(2), copy=False)
+    draft.set_conditions([*others, exp.or_(first, second)])
+    return True
+
+
+def _add_extreme(draft: Draft, fit: Fit) -> bool:
+    places, is_high = fit.extreme_left_out(draft.select)
+    if any(one.find(exp.AggFunc) for one in draft.select.expressions):
+        return False
+    table = draft.nearest([table for table, _ in places])
+    column = draft.column(table, max((name for own, name in places if own == table), key=len))
+    for clause in ("group", "having", "distinct"):
+        draft.select.set(clause, None)
+    draft.set_conditions(_grounded(draft, fit))
+    key = exp.Ordered(this=column, desc=is_high or None)
+    draft.select.order_by(key, append=False, copy=False).limit(1, copy=False)
+    return True
+
+
+def _drop_surplus(draft: Draft, fit: Fit) -> bool:
+    """A last table that is neither named nor used, and a grouping that was not asked for."""
+    last, select = [*draft.aliases][-1], draft.select
+    counts_rows = any(clause.find(exp.AggFunc) for clause in select.find_all(exp.Order, exp.Having))
+    if counts_rows or ("group" in fit.cues and select.find(exp.AggFunc)):
+        return False
+    is_dropped = not fit.names(last) and draft.leave_out(last)
+    if select.args.get("group") and len({bool(o.find(exp.AggFunc)) for o in select.selects}) == 1:
+        select.set("group", None)
+        return True
+    return is_dropped
+
+
 class Repair(NamedTuple):
     said: str
     make: Callable[[Draft, Fit], bool]
@@ -124,6 +175,10 @@ REPAIRS = {
     "joins": Repair("its tables are joined along their keys", lambda draft, _: draft.mend_joins()),
     "value": Repair("a value is spelt and looked for as it is stored", _mend_values),
     "filter": Repair("it has a condition on a value that the question names", _add_filter),
+    "surplus": Repair("it leaves out a join or a grouping that was not asked for", _drop_surplus),
+    "comparison": Repair("it compares as the question does", _mend_comparisons),
+    "conjunction": Repair("two conditions need not hold in one row", _mend_conjunction),
+    "extreme": Repair("it sorts by the column that the question names", _add_extreme),
     "table": Repair("it uses a table that the question names", _add_table),
     "column": Repair("it uses a column that the question names", _use_column),
     "outputs": Repair("it leaves out a column that was not asked for", _drop_outputs),

@@ -3,7 +3,8 @@
     python eval/sql/fit_weights.py DATA/spider/database RESULTS.jsonl... [--fit]
 
 The results are those of spider_steps.py. Fit only on its offsets 1 and 3. The weights make the
-right candidates as likely as they can, and are checked on databases that were left out.
+right candidates as likely as they can, and are checked on databases that were left out. The gold
+queries stand in for a strong model's, which the repairs must not spoil.
 """
 
 import argparse
@@ -18,14 +19,14 @@ from beamkit import Hypothesis
 from beamkit.scoring.execution.rules import RULES
 from beamkit.scoring.execution.verdicts import Gold, Prediction, score_row
 from beamkit.sql import fit
-from beamkit.sql.candidates import Candidate, Candidates, vote
+from beamkit.sql.candidates import Candidate, Candidates, doubt_of, vote
 from beamkit.sql.catalog import Catalog
 from beamkit.sql.limits import QueryLimits
 from beamkit.sql.location import Location
 
 Judged = list[tuple[Candidate, bool]]  # a question's usable candidates, and whether each is right
-# Small data: each weight is pulled toward this, and none may reward a misfit.
-PRIOR, PULL = 1.0, 0.5
+# Small data: each weight is pulled toward its present value, and none may reward a misfit.
+PULL = 1.0
 
 
 def judged(rows: Iterable[dict], databases: Path, rule: str = "spider") -> list[Judged]:
@@ -46,19 +47,32 @@ def judged(rows: Iterable[dict], databases: Path, rule: str = "spider") -> list[
     return lists
 
 
+def as_gold(row: dict) -> dict:
+    """As if a model had written the gold query, and given it even odds."""
+    best = Hypothesis(row.get("query") or row["SQL"], -0.7, -0.7, [0], [-0.7], "stop")
+    return row | {"nbest": [vars(best)]}
+
+
+def _counts(own: Judged, names: list[str]) -> np.ndarray:
+    """[candidates, signs], each as far as it counts in the vote."""
+    doubt = doubt_of([one for one, _ in own])
+    shares = [1.0 if name.startswith("repaired") else doubt for name in names]
+    return np.array([[one.signs[name] for name in names] for one, _ in own]) * shares
+
+
 def fitted(lists: list[Judged], names: list[str]) -> dict[str, float]:
     cases = [
         (
             np.array([one.mass for one, _ in own]),
-            np.array([[one.signs[name] for name in names] for one, _ in own], float),
+            _counts(own, names),
             np.array([right for _, right in own]),
         )
         for own in lists
         if len({right for _, right in own}) == 2
     ]
-    weights = np.full(len(names), PRIOR)
+    weights = prior = np.array([fit.WEIGHTS.get(name, 1.0) for name in names])
     for _ in range(150):
-        slope = PULL * (PRIOR - weights)
+        slope = PULL * (prior - weights)
         for masses, signs, right in cases:
             shares = np.exp(masses - signs @ weights)
             slope += (shares / shares.sum() - shares * right / shares[right].sum()) @ signs
@@ -106,9 +120,12 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = [json.loads(line) for path in arguments.results for line in path.open()]
     lists, weights = judged(rows, arguments.databases, arguments.rule), fit.WEIGHTS
+    golds = judged(map(as_gold, rows), arguments.databases, arguments.rule)
     if arguments.fit:
+        # Some gold queries misspell a value, which is rightly repaired.
+        golds = [own for own in golds if not any(c.signs["value_not_stored"] for c, _ in own)]
         names = sorted({name for own in lists for one, _ in own for name in one.signs})
-        print(weights := fitted(lists, names))
+        print(weights := fitted(lists + golds, names))
         ids, held_out = sorted({row["db_id"] for row in rows}), 0
         for fold in (ids[at::4] for at in range(4)):
             parts = {True: [], False: []}
@@ -117,6 +134,7 @@ def main() -> None:
             held_out += right(parts[True], fitted(parts[False], names))
         print(f"On databases that were left out of the fit: {held_out}")
     print(f"Of {len(rows)}: {steps(lists, weights)}")
+    print(f"Of {len(golds)} gold queries, {right(golds, weights)} stay right.")
 
 
 if __name__ == "__main__":

@@ -72,13 +72,42 @@ def test_repairs_give_the_rows_of_the_query_that_was_meant(connect):
             "SELECT country, COUNT(*) FROM customers GROUP BY 1 ORDER BY COUNT(*) DESC LIMIT 1",
             "SELECT country FROM customers GROUP BY 1 ORDER BY COUNT(*) DESC LIMIT 1",
         ),
+        (
+            "What is the city of every customer?",
+            "SELECT c.city FROM customers c JOIN orders o ON o.customer_id = c.id GROUP BY c.city",
+            "SELECT city FROM customers",
+        ),
+        (
+            "Name the products with a price of at least 10.",
+            "SELECT name FROM products WHERE price < 10",
+            "SELECT name FROM products WHERE price >= 10",
+        ),
+        (
+            "Name the customers in Berlin or Lisbon.",
+            "SELECT name FROM customers WHERE city = 'Berlin' AND city = 'Lisbon'",
+            "SELECT name FROM customers WHERE city IN ('Berlin', 'Lisbon')",
+        ),
+        (
+            "Name the product with the highest price.",
+            "SELECT name FROM products GROUP BY name ORDER BY COUNT(*) LIMIT 1",
+            "SELECT name FROM products ORDER BY price DESC LIMIT 1",
+        ),
     ]:
         matches = database.values.matches(database.schema.tables, question)
         (tree,) = parse(written, database.dialect)
         fit = Fit(question, database.schema, matches)
         assert rows_of(meant) in [rows_of(sql) for _, sql in repairs(tree, fit)], written
         (tree,) = parse(meant, database.dialect)
-        assert [sql for _, sql in repairs(tree, fit)] == [] != rows_of(meant)
+        assert all(rows_of(sql) == rows_of(meant) for _, sql in repairs(tree, fit))
+        assert rows_of(meant)
+
+
+def test_two_values_of_one_column_are_each_in_a_row_of_their_own(script, build):
+    rows = "('Ada', 'Greek'), ('Ada', 'Latin'), ('Bo', 'Greek'), ('Bo', 'Greek'), ('Bo', 'Norse')"
+    db = build("sqlite", f"CREATE TABLE t (name TEXT, tongue TEXT); INSERT INTO t VALUES {rows}")
+    texts = ["SELECT name FROM t WHERE tongue = 'Greek' AND tongue = 'Latin'"]
+    _, outcome = script(db, texts, row={"text": "Name those with Greek and Latin."}, answers=9)
+    assert outcome.answer["rows"] == [["Ada"]]
 
 
 def test_a_repaired_query_wins_over_an_empty_result_and_says_so(script):

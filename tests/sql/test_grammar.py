@@ -205,7 +205,7 @@ def test_random_sentences_parse_and_name_real_tables(database):
     for sql in found:
         message = (database.execute(f"SELECT 1 FROM ({sql}) AS q LIMIT 0").message or "").lower()
         # PostgreSQL's grammar, which DuckDB has too, does not chain comparisons.
-        chained = database.dialect is not SQLITE and len(re.findall(r"=| IN ", sql)) > 1
+        chained = database.dialect is not SQLITE and len(re.findall(r"=| IN | IS ", sql)) > 1
         assert "syntax error" not in message or chained, sql
         assert not re.search(r"no such table|relation .* does not exist|table with name", message)
 
