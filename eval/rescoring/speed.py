@@ -23,8 +23,8 @@ def wmt14_pairs(data, rows):
     return list(zip(*(side.read_text("utf-8").split("\n")[:rows] for side in sides), strict=True))
 
 
-def with_beamkit(_):
-    engine = beamkit.load(MODEL, "embedded", device="cpu")
+def with_beamkit(dtype):
+    engine = beamkit.load(MODEL, "embedded", device="cpu", dtype=dtype)
 
     def score(pairs):
         rows = [{"en": en, "de": de} for en, de in pairs]
@@ -89,21 +89,22 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--batch", type=int, nargs="+", default=[16], help="the peers'")
+    parser.add_argument("--dtype", nargs="+", default=["float32"], help="beamkit's")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     arguments = parser.parse_args()
     os.environ.setdefault("CT2_USE_EXPERIMENTAL_PACKED_GEMM", "1")
     keep_freed_memory()
     pairs, first = wmt14_pairs(arguments.data, arguments.rows), None
     for name in arguments.only:
-        for batch in [None] if name == "beamkit" else arguments.batch:
-            (score := CONTENDERS[name](batch))(pairs[:4])
+        for setting in arguments.dtype if name == "beamkit" else arguments.batch:
+            (score := CONTENDERS[name](setting))(pairs[:4])
             started = time.process_time()
             found = score(pairs)
             seconds, first = time.process_time() - started, first or found
             gaps = [torch.tensor(a) - torch.tensor(b) for a, b in zip(found, first, strict=True)]
             token, text = max(gap.abs().max() for gap in gaps), max(gap.sum().abs() for gap in gaps)
             print(
-                f"{name}, batch {batch}: {seconds:.1f} s. Largest gap to the first: "
+                f"{name}, {setting}: {seconds:.1f} s. Largest gap to the first: "
                 f"{token:.1e} for a token, {text:.1e} for a text.",
                 flush=True,
             )
