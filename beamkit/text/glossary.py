@@ -10,7 +10,7 @@ from beamkit.errors import UsageError
 from beamkit.text.scripts import JOINED
 
 # A word of a script that has no spaces may begin and end anywhere.
-_TOKEN = regex.compile(rf"[[\p{{L}}\p{{N}}_]--[{JOINED}]]+|\S", regex.VERSION1)
+_TOKEN = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}_]--[{JOINED}]]+|\S", regex.VERSION1)
 
 
 class Term(NamedTuple):
@@ -43,7 +43,7 @@ class Glossary:
                     f"A glossary entry needs two terms; got {source!r} and {target!r}."
                 )
             key = _key(_TOKEN.findall(source))
-            folded, target = _folded(key), target.strip()
+            folded, target = _folded(key), unicodedata.normalize("NFC", target.strip())
             if (other := self._entries.setdefault(folded, {}).setdefault(key, target)) != target:
                 raise UsageError(
                     f"The glossary gives {source!r} as both {other!r} and {target!r}. Keep one."

@@ -92,6 +92,12 @@ def test_a_workbook_and_the_inline_codes_of_tmx(translate):
     assert column(translate(["Go <b>on</b>", "Stop"], files)) == ["<b>Los</b>", "Halt"]
 
 
+def test_spaces_and_accents_match_however_they_were_typed(translate):
+    memory = {"Cafe\u0301\xa0now": "Jetzt Kaffee", "Run 5 km": "Lauf 5\xa0km"}
+    found = translate(["Café now", "Run\xa07 km"], memory)
+    assert column(found) == ["Jetzt Kaffee", "Lauf 7\xa0km"]
+
+
 def test_sentences_are_reused_one_by_one(translate, engine, asked):
     memory = {"Gate 4 is shut. Take the bus.": "Tor 4 ist zu. Nimm den Bus.", "Go on.": "Weiter."}
     rows = translate(["<p>Take the bus.</p> Go on.", "Gate 9 is shut. We are late.", "..."], memory)
@@ -285,6 +291,8 @@ def test_a_large_memory_is_indexed_once(translate, monkeypatch, tmp_path):
         ("m.csv", "a,b,c\nd,e,f", "more than two columns"),
         ("m.txt", "Only one side", "has no translations"),
         ("m.po", '#, fuzzy\nmsgid "a"\nmsgstr "b"', "has no translations"),
+        ("m.csv", "id,prediction,error\n1,Offen,", "not the texts"),
+        ("m.jsonl", '{"text": "a", "prediction": "b", "target_language": "?"}', "m.jsonl, target_"),
         ("m.yaml", "a: b", "only one language"),
         ("m.jsonl", '{"text": "a", "prediction": "b", "target_language": "fr"}', "into French"),
         ("m.jsonl", '{"text": "a", "prediction": "b", "x_prediction": "c"}', "several results"),

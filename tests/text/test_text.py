@@ -145,6 +145,11 @@ def test_glossary():
         Glossary([("a", "b"), ("a", "c")])
 
 
+def test_a_mark_belongs_to_its_word():
+    glossary = Glossary([("cafe\u0301", "Stu\u0308bchen"), ("cafe", "Bar"), ("कम", "wenig")])
+    assert [term.target for term in glossary.find("Café cafe\u0301 कमी")] == ["Stübchen"] * 2
+
+
 def test_suspect_outputs():
     assert loops("Das ist " + "sehr gut, " * 4) and loops("好的" * 12)
     assert not loops("Nein, nein, nein!") and not loops("Titel " + "-" * 40)

@@ -8,4 +8,6 @@ MEMORY_COLUMNS = {
     "near_similarity": "int32",
 }
 ESTIMATE_COLUMNS = {"estimate": "float64"}
-RESULT_COLUMNS = ("prediction", "nbest", "error", "flags", *MEMORY_COLUMNS, *ESTIMATE_COLUMNS)
+# With those of the file that the review page saves.
+ADDED_COLUMNS = (*MEMORY_COLUMNS, *ESTIMATE_COLUMNS, "corrected", "target_language")
+RESULT_COLUMNS = ("prediction", "nbest", "error", "flags", *ADDED_COLUMNS)

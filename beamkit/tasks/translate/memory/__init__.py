@@ -104,7 +104,8 @@ class Memory:
     def _adapted(self, text: str) -> Iterator[Match]:
         new = Variables(normal(text), self._find)
         for one in self._under("by_frame", new.frame, _MOST_ADAPTED) if new.places else ():
-            old, translation = (Variables(normal(side), self._find) for side in one.entry[:2])
+            old = Variables(normal(one.entry.source), self._find)
+            translation = Variables(one.entry.target.strip(), self._find)
             if old.frame == new.frame and (fit := adapted(new, old, translation, *self._languages)):
                 yield Match(_spaced_like(text, "", fit), "adapted", one.file)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from beamkit.errors import DataError, UsageError
 from beamkit.formats import bilingual
-from beamkit.formats.columns import Row, find_column, text_column, value_at
+from beamkit.formats.columns import Row, find_column, text_column, value_at, with_words
 from beamkit.formats.documents import KINDS, kind_of
 from beamkit.formats.documents.pairs import read_pairs
 from beamkit.formats.files import Files
@@ -77,7 +77,11 @@ def _prefixes(names: Sequence[Any]) -> list[str]:
 
 
 def _check_language(name: str, declared: Any, wanted: Language) -> None:
-    if isinstance(declared, str) and (found := Language.parse(declared)).code != wanted.code:
+    try:
+        found = Language.parse(declared) if isinstance(declared, str) else wanted
+    except UsageError as error:
+        raise DataError(f"{name}, target_language: {error}") from error
+    if found.code != wanted.code:
         raise DataError(f"{name} has translations into {found.name}, and not {wanted.name}.")
 
 
@@ -89,12 +93,14 @@ def _text_column(source: Source, prefix: str, wanted: Wanted) -> str:
     given = wanted.column and find_column(source, wanted.column)
     if found := max(named, key=len, default=None) or (recorded in source.fields and recorded):
         return str(found)
-    names = [*RESULT_COLUMNS, "target_language"]
-    taken = {one.lower() + name for one in _prefixes(source.columns) for name in names}
+    taken = {one.lower() + name for one in _prefixes(source.columns) for name in RESULT_COLUMNS}
     taken |= set(_CORRECTIONS)
     fields = {name: kind for name, kind in source.fields.items() if name.lower() not in taken}
     rest = replace(source, fields=fields, is_lone_object=False)
-    return given or text_column(rest, None, wanted.usual_columns)
+    column = given or text_column(rest, None, wanted.usual_columns)
+    if source.total and not (given or column in wanted.usual_columns or with_words(rest, [column])):
+        raise DataError(f"{source.name} has predictions, but not the texts that they translate.")
+    return column
 
 
 def _result_entry(text: str, own: Row) -> Entry:

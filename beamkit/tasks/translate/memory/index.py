@@ -28,7 +28,7 @@ _LOW = np.uint64(2**32 - 1)
 
 def normal(text: str) -> str:
     """Texts that are the same in this form are the same text."""
-    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n"))
+    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n").replace("\xa0", " "))
 
 
 def _hash(text: str) -> int:
