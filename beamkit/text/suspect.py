@@ -19,13 +19,16 @@ def loops(text: str) -> bool:
     )
 
 
-def _length(text: str) -> float:
+def weighted_length(text: str) -> float:
     """An ideograph says about as much as two and a half letters."""
-    return _SLACK + sum(2.5 if unicodedata.east_asian_width(c) == "W" else 1 for c in text)
+    if text.isascii():
+        return len(text)
+    return sum(2.5 if unicodedata.east_asian_width(c) == "W" else 1 for c in text)
 
 
 def has_odd_length(source: str, translation: str) -> bool:
-    return not 1 / _WIDEST_RATIO <= _length(translation) / _length(source) <= _WIDEST_RATIO
+    ours, theirs = (_SLACK + weighted_length(text) for text in (source, translation))
+    return not 1 / _WIDEST_RATIO <= theirs / ours <= _WIDEST_RATIO
 
 
 def suspicions(source: str, output: str) -> list[str]:

@@ -11,7 +11,8 @@ from beamkit.errors import UsageError
 from beamkit.params import BeamParams
 from beamkit.setting import Setting
 from beamkit.tasks.base import PromptedTask, Template
-from beamkit.tasks.translate.columns import MEMORY_COLUMNS
+from beamkit.tasks.translate.columns import ESTIMATE_COLUMNS, MEMORY_COLUMNS
+from beamkit.tasks.translate.estimate import UnsureBelow
 from beamkit.tasks.translate.published import published_model
 from beamkit.text.glossary import Glossary
 from beamkit.text.languages import Language
@@ -43,6 +44,10 @@ def _memories(given: Any) -> Any:
         if not (isinstance(one, str | os.PathLike | Mapping) or is_table(one)):
             raise UsageError(f"--memory takes a file, a dict or a table; got {one!r:.60}.")
     return tuple(Path(one) if isinstance(one, str | os.PathLike) else one for one in items)
+
+
+def _template(given: Any) -> Any:
+    return Translate.declared["template"].checked(given)
 
 
 def _patterns(given: Any) -> tuple[str, ...]:
@@ -116,6 +121,23 @@ class Translate(PromptedTask):
     retranslate: Annotated[
         bool, Setting("Replace the translations in a PO or XLIFF file too.", recorded=False)
     ] = False
+    estimate: Annotated[
+        bool, Setting("Add each row's estimate of quality, and flag the low ones.", recorded=False)
+    ] = False
+    estimate_model: Annotated[
+        str | Any,
+        Setting(
+            "A model of the opposite pair, whose score of the source goes into the estimate.",
+            metavar="MODEL",
+            convert=os.fspath,
+            recorded=False,
+        ),
+    ] = None
+    estimate_template: Annotated[
+        str | None,
+        Setting("Its prompt, with {text} in it.", convert=_template, recorded=False),
+    ] = None
+    unsure_below: UnsureBelow = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -124,11 +146,22 @@ class Translate(PromptedTask):
             raise UsageError("--glossary-sheet has no effect without a workbook as --glossary.")
         if self.protect_pattern and self.protect is False:
             raise UsageError("--protect-pattern has no effect with --no-protect.")
+        if self.estimate_template and self.estimate_model is None:
+            raise UsageError("--estimate-template has no effect without --estimate-model.")
+        reranker = None if callable(self.rerank_model) else self.rerank_model
+        if len({self.estimate_model, reranker} - {None}) > 1:
+            raise UsageError(
+                "A job has one second model. Give the same as --estimate-model and --rerank-model."
+            )
 
     def added_to_record(self) -> dict[str, Any]:
         own = {
             "protect_pattern": list(self.protect_pattern),
             "memory": self.memory and self.memory.record(),  # type: ignore[union-attr]
+            "estimate": self.has_estimates,
+            "estimate_model": self.estimate_model,
+            "estimate_template": self.estimate_template,
+            "unsure_below": self.unsure_below is not None and str(self.unsure_below),  # it may be 0
         }
         return super().added_to_record() | {name: value for name, value in own.items() if value}
 
@@ -137,8 +170,13 @@ class Translate(PromptedTask):
         return self.reference is not None or self.reference_column is not None
 
     @property
+    def has_estimates(self) -> bool:
+        return self.estimate or self.estimate_model is not None or self.unsure_below is not None
+
+    @property
     def extra_columns(self) -> Mapping[str, str]:
-        return MEMORY_COLUMNS if self.memory else {}
+        own = ESTIMATE_COLUMNS if self.has_estimates else {}
+        return (MEMORY_COLUMNS if self.memory else {}) | own
 
     def languages(self) -> tuple[Language, Language]:
         return Language.parse(self.source), Language.parse(self.target)
@@ -175,3 +213,9 @@ class Translate(PromptedTask):
         from beamkit.tasks.translate.solver import Translator
 
         return Translator(self, info, params)
+
+    def whole_solver(self, info: "ModelInfo", params: BeamParams) -> "Solver":
+        from beamkit.tasks.translate.estimated import Estimated
+
+        solver = super().whole_solver(info, params)
+        return Estimated(self, solver) if self.has_estimates else solver
