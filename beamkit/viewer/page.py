@@ -10,12 +10,18 @@ from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
 
+from beamkit.viewer import legend
 from beamkit.viewer.rows import SHADES, ShownRow, finite, notes, probabilities
 from beamkit.viewer.spelling import Entry, Speller
 from beamkit.viewer.view import View
 
 _SETUP = ("model", "engine", "device", "dtype", "lora")
 _SETTINGS = ("beam_width", "length_penalty", "max_tokens")
+# The script's files, each of which uses only those before it.
+_SCRIPTS = (
+    *("dom", "texts", "tree", "corrections", "search", "address"),
+    *("details", "table", "controls", "main"),
+)
 
 
 def _forks(nbest: Sequence[Entry]) -> Iterator[tuple[int, int]]:
@@ -57,6 +63,7 @@ def _row(row: ShownRow, speller: Speller | None) -> dict[str, Any]:
         "prediction": row.prediction if row.chosen is None else None,
         "nbest": [_hypothesis(entry, fork, speller) for entry, fork in forks],
         "confidence": _rounded(row.confidence, 4),
+        "estimate": _rounded(row.estimate, 1),
         "quality": _rounded(row.quality, 1),
     }
     return {name: value for name, value in values.items() if value is not None}
@@ -76,6 +83,9 @@ def _about(view: View) -> str:
 
 
 def _data(view: View) -> str:
+    flags = sorted({flag for row in view.rows for flag in row.flags})
+    origins = {row.origin for row in view.rows}
+    language = view.record.get("task", {}).get("target")
     data = {
         "title": PurePath(view.title).name,  # a page is passed around, and a path says too much
         "about": _about(view),
@@ -83,6 +93,10 @@ def _data(view: View) -> str:
         "quality": view.quality,
         "shades": [round(100 * least) for least in SHADES],
         "sort": view.sort,
+        "columns": legend.COLUMNS,
+        "flags": {flag: legend.FLAGS.get(flag, legend.OTHER_FLAG) for flag in flags},
+        "origins": {name: text for name, text in legend.ORIGINS.items() if name in origins},
+        "review": {"id": view.digest, "language": language} if view.is_translation else None,
         "rows": [_row(row, view.speller) for row in view.rows],
     }
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
@@ -91,10 +105,11 @@ def _data(view: View) -> str:
 
 
 def render_page(view: View) -> str:
-    style, script = (
+    style, *parts = (
         files("beamkit.viewer").joinpath(name).read_text("utf-8")
-        for name in ("page.css", "page.js")
+        for name in ("page.css", *(f"script/{name}.js" for name in _SCRIPTS))
     )
+    script = "\n".join(['"use strict";', *parts])
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     return (

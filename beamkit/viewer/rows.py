@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from beamkit.formats.answers import answer_cells
-from beamkit.formats.results import HYPOTHESIS_FIELDS
+from beamkit.formats.results import HYPOTHESIS_FIELDS, as_text
 from beamkit.scoring.results import ResultRow
+from beamkit.tasks.translate.estimate import estimate
 from beamkit.viewer.spelling import Entry
 
 # The least probability of each shade, from sure to unsure.
 SHADES = (0.8, 0.5, 0.2, 0.0)
 # Stands between the columns of an input, where several are shown.
 BETWEEN_COLUMNS = " │ "
-_LOW_CONFIDENCE = 0.4
+_LOW_CONFIDENCE = 0.4  # for what is no translation, and so has no estimate
+_LEAST_PROBABILITY = 1e-30
 _SQL = ("verdict", "message", "rows", "vote", "attempt")
 _USABLE = ("ok", "row_limit", "valid")
 
@@ -77,9 +79,13 @@ class ShownRow:
     reference: str | None = None
     quality: float | None = None
     answer: list[list[str]] | None = None  # a query's: the header, and then its rows
+    estimate: float | None = None
+    inputs: Mapping[str, str] | None = None  # by column, where several are shown
+    origin: str | None = None
+    near: Mapping[str, Any] | None = None  # a memory's: its source, target and similarity
 
 
-def _flags(row: ResultRow, best: Mapping[str, Any], sureness: float | None) -> tuple[str, ...]:
+def _flags(row: ResultRow, best: Mapping[str, Any], is_unsure: bool) -> tuple[str, ...]:
     if row.prediction is None:
         return ("failed",)
     scores = [score for one in row.nbest or () if (score := finite(one.get("score"))) is not None]
@@ -87,18 +93,62 @@ def _flags(row: ResultRow, best: Mapping[str, Any], sureness: float | None) -> t
     marks = {
         "cut_off": best.get("finish_reason") == "length",
         "empty": not row.prediction.strip(),
-        "unsure": sureness is not None and sureness < _LOW_CONFIDENCE,
+        "unsure": is_unsure,
         "reranked": own is not None and own < max(scores),
     }
     return tuple(dict.fromkeys([*row.flags, *(name for name, holds in marks.items() if holds)]))
 
 
-def shown_row(row: ResultRow, input: str) -> ShownRow:
+def _number(cell: Any) -> float | None:
+    """In a table of text it is text."""
+    try:
+        return finite(float(cell))
+    except (TypeError, ValueError):
+        return None
+
+
+def _estimate(inputs: Mapping[str, str], best: Entry, written: Any) -> float | None:
+    """The job's own may have had a second pass."""
+    logprobs = [math.log(max(one, _LEAST_PROBABILITY)) for one in probabilities(best)]
+    if (found := _number(written)) is not None or not (logprobs and inputs):
+        return found
+    return estimate(inputs.get("text") or max(inputs.values(), key=len), best["text"], logprobs)
+
+
+def _near(own: Mapping[str, Any]) -> dict[str, Any] | None:
+    if (similarity := _number(own.get("near_similarity"))) is None:
+        return None
+    sides = {side: as_text(own.get(f"near_{side}")) for side in ("source", "target")}
+    return sides | {"similarity": round(similarity)}
+
+
+def shown_row(
+    row: ResultRow, inputs: Mapping[str, str], own: Mapping[str, Any], unsure_below: float | None
+) -> ShownRow:
+    """`own` has the columns that a translation's options add. Others have no `unsure_below`."""
     nbest = row.nbest or ()
     texts = [one["text"] for one in nbest]
     chosen = texts.index(row.prediction) if row.prediction in texts else None
     best = {} if chosen is None else nbest[chosen]
-    sureness = confidence(best)
-    flags = _flags(row, best, sureness)
-    shown = ShownRow(row.number, input, row.prediction, nbest, chosen, row.error, sureness, flags)
-    return replace(shown, answer=answer_cells(row.answer))
+    sureness, expected = confidence(best), None
+    if unsure_below is None:
+        is_unsure = sureness is not None and sureness < _LOW_CONFIDENCE
+    else:
+        expected = _estimate(inputs, best, own.get("estimate"))
+        is_unsure = expected is not None and expected < unsure_below
+    labelled = (f"{name}: {text}" if len(inputs) > 1 else text for name, text in inputs.items())
+    return ShownRow(
+        row.number,
+        BETWEEN_COLUMNS.join(labelled),
+        row.prediction,
+        nbest,
+        chosen,
+        row.error,
+        sureness,
+        _flags(row, best, is_unsure),
+        answer=answer_cells(row.answer),
+        estimate=expected,
+        inputs=inputs if len(inputs) > 1 else None,
+        origin=as_text(own.get("origin")) or None,
+        near=_near(own),
+    )

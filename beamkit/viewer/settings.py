@@ -9,6 +9,7 @@ from beamkit.formats.options import ReadOptions
 from beamkit.scoring.kinds import KINDS
 from beamkit.scoring.settings import Reference, ReferenceColumn, ResultPrefix
 from beamkit.setting import Setting, Settings
+from beamkit.tasks.translate.estimate import UnsureBelow
 
 if TYPE_CHECKING:
     from beamkit.viewer.view import View
@@ -23,12 +24,14 @@ class Showing(Settings):
     results: Annotated[Path | Any, Setting("A result file.", "RESULTS")]
     html: Annotated[Path | None, Setting("Write one self-contained page instead.")] = None
     sort: Annotated[
-        str, Setting("The worst first.", choices=("row", "confidence", "flags", "quality"))
+        str,
+        Setting("The worst first.", choices=("row", "confidence", "estimate", "flags", "quality")),
     ] = "row"
     limit: Annotated[
         int | None, Setting(f"Rows to show. Default: {_TERMINAL_ROWS}; all in HTML.", low=0)
     ] = None
     rows: Annotated[Sequence[int], Setting("Show this row, from 1.", "--row", convert=list)] = ()
+    unsure_below: UnsureBelow = None
     reference: Reference = None
     reference_column: ReferenceColumn = None
     score: Annotated[str | None, Setting("Against references.", choices=tuple(KINDS))] = None

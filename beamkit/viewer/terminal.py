@@ -59,6 +59,13 @@ def _row(row: ShownRow, speller: Speller | None) -> Iterator[RenderableType]:
             text.append("\n").append(Text(", ").join(remarks))
         mark = "* " if index == row.chosen else ""
         lines.add_row(mark + ("" if score is None else f"{score:.3f}"), text)
+    if row.origin not in (None, "model"):
+        lines.add_row("origin", Text(printable(row.origin or "")))
+    if near := row.near:
+        sides = f"{printable(near['source'])}\n{printable(near['target'])}"
+        lines.add_row(f"near {near['similarity']}%", Text(sides))
+    if row.estimate is not None:
+        lines.add_row("estimate", f"{row.estimate:.0f}")
     if row.answer:
         lines.add_row("answer", Text("\n".join(answer_lines(row.answer, None))))
     if row.reference is not None:

@@ -1,7 +1,9 @@
 """A result file as it is shown: figures over all of its rows, and the rows that were asked for."""
 
 import dataclasses
+import hashlib
 import heapq
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,10 +16,14 @@ from beamkit.formats.columns import text_column, value_at, with_words
 from beamkit.formats.files import Files
 from beamkit.formats.memory import is_table
 from beamkit.formats.results import as_text, result_prefixes
+from beamkit.formats.source import Source
 from beamkit.scoring.results import Predictions, own_column
+from beamkit.tasks.translate.columns import ADDED_COLUMNS
+from beamkit.tasks.translate.estimate import UNSURE_BELOW
+from beamkit.text.suspect import has_odd_length
 from beamkit.types import Result
 from beamkit.viewer.quality import Quality, measure_quality
-from beamkit.viewer.rows import BETWEEN_COLUMNS, ShownRow, shown_row
+from beamkit.viewer.rows import ShownRow, shown_row
 from beamkit.viewer.settings import Showing
 from beamkit.viewer.spelling import Speller, find_speller
 
@@ -25,6 +31,7 @@ from beamkit.viewer.spelling import Speller, find_speller
 ORDERS: Mapping[str, Callable[[ShownRow], Any]] = {
     "row": lambda row: row.number,
     "confidence": lambda row: (row.prediction is not None, _or_last(row.confidence)),
+    "estimate": lambda row: (row.prediction is not None, _or_last(row.estimate)),
     "flags": lambda row: (row.prediction is not None, -len(row.flags)),
     "quality": lambda row: row.quality,
 }
@@ -48,17 +55,20 @@ class View:
     speller: Speller | None
     quality: str | None  # the name of the rows' metric
     files: Sequence[Path]  # those that were read
+    is_translation: bool
+    digest: str  # of all inputs and predictions, by which a browser knows whose corrections it has
 
 
 class _Totals:
     def __init__(self) -> None:
-        self.rows = 0
+        self.rows, self.digest = 0, hashlib.sha256()
         self._flags: Counter[str] = Counter()
         self._confidence, self._rated = 0.0, 0
 
     def counting(self, rows: Iterable[ShownRow]) -> Iterator[ShownRow]:
         for row in rows:
             self.rows += 1
+            self.digest.update(ascii((row.input, row.prediction)).encode())
             self._flags.update(row.flags)
             if row.confidence is not None:
                 self._confidence += row.confidence
@@ -95,6 +105,54 @@ def _open(options: Showing, files: Files) -> Predictions:
     return Predictions(source, column or "prediction")
 
 
+def _added_columns(source: Source, prefix: str) -> dict[str, str]:
+    """Those that come after the prediction. One before it is the input's own."""
+    names = [name.strip().lower() for name in source.columns]
+    first = f"{prefix}prediction".lower()
+    after = dict(
+        itertools.dropwhile(lambda x: x[0] != first, zip(names, source.columns, strict=True))
+    )
+    return {name: after[key] for name in ADDED_COLUMNS if (key := prefix.lower() + name) in after}
+
+
+def _is_translation(options: Showing, predictions: Predictions) -> bool:
+    """A file that has no record is taken for one, unless its hypotheses are queries."""
+    if name := predictions.record.get("task", {}).get("name"):
+        return bool(name == "translate")
+    first = itertools.islice(predictions.rows(), _SAMPLES)
+    has_queries = any("verdict" in one for row in first for one in row.nbest or ())
+    return options.score in (None, "translation") and not has_queries
+
+
+def _has_like_lengths(predictions: Predictions, columns: Sequence[str]) -> bool:
+    """As translations have, and summaries and answers do not."""
+    done = (row for row in predictions.rows() if row.prediction)
+    alike = [
+        any(
+            not has_odd_length(as_text(value_at(row.values, x)), row.prediction or "")
+            for x in columns
+        )
+        for row in itertools.islice(done, _SAMPLES)
+    ]
+    return 2 * sum(alike) >= len(alike)
+
+
+def _unsure_below(
+    options: Showing, predictions: Predictions, columns: Sequence[str]
+) -> float | None:
+    """None for results that get no estimate."""
+    is_asked = options.unsure_below is not None or options.sort == "estimate"
+    if not _is_translation(options, predictions):
+        if is_asked:
+            name = predictions.source.name
+            raise UsageError(f"Only translations have an estimate, and {name} has none.")
+        return None
+    is_known = is_asked or options.score or predictions.record.get("task")
+    if not (is_known or _has_like_lengths(predictions, columns)):
+        return None
+    return UNSURE_BELOW if options.unsure_below is None else options.unsure_below
+
+
 def _input_columns(options: Showing, predictions: Predictions) -> list[str]:
     """Where the file does not say which column was read, all that it may have been."""
     source, prefix = predictions.source, predictions.prefix or ""
@@ -102,22 +160,30 @@ def _input_columns(options: Showing, predictions: Predictions) -> list[str]:
         return [text_column(source, options.column, ())]
     if (recorded := predictions.record.get("columns", {}).get("text")) in source.fields:
         return [recorded]
+    own = [name for name in source.fields if prefix == f"{name}_" and source.fields[name]]
+    if own and len(result_prefixes(source.columns)) > 1:  # of a job on several columns
+        return own
     # An earlier result's predictions may have been the input, and a later one's cannot.
     prefixes = list(dict.fromkeys([*result_prefixes(source.columns), prefix]))
     skipped = {one + name for one in prefixes for name in ("nbest", "error", "flags")}
     skipped |= {f"{one}prediction" for one in prefixes[prefixes.index(prefix) :]}
     skipped |= {predictions.column, options.reference_column or ""}
+    skipped |= {name for one in prefixes for name in _added_columns(source, one).values()}
     fields = [name for name in source.fields if name not in skipped]
     return with_words(source, fields) or [name for name in fields if source.fields[name]]
 
 
 def _rows(
-    predictions: Predictions, columns: Sequence[str], quality: Quality | None
+    predictions: Predictions,
+    columns: Sequence[str],
+    quality: Quality | None,
+    unsure_below: float | None,
 ) -> Iterator[ShownRow]:
-    labels = [f"{name}: " if len(columns) > 1 else "" for name in columns]
+    added = _added_columns(predictions.source, predictions.prefix or "")
     for index, row in enumerate(predictions.rows()):
-        texts = (as_text(value_at(row.values, name)) for name in columns)
-        shown = shown_row(row, BETWEEN_COLUMNS.join(map(str.__add__, labels, texts)))
+        inputs = {name: as_text(value_at(row.values, name)) for name in columns}
+        own = {name: row.values.get(column) for name, column in added.items()}
+        shown = shown_row(row, inputs, own, unsure_below)
         if quality is not None:
             reference = "\n".join(quality.references[index])
             shown = dataclasses.replace(shown, reference=reference, quality=quality.rows[index])
@@ -139,7 +205,9 @@ def build_view(options: Showing, limit: int | None) -> View:
         quality = measure_quality(options, predictions, files)
     files.check_options_used()
     totals, wanted, key = _Totals(), set(options.rows), ORDERS[options.sort]
-    every = totals.counting(_rows(predictions, _input_columns(options, predictions), quality))
+    columns = _input_columns(options, predictions)
+    unsure_below = _unsure_below(options, predictions, columns)
+    every = totals.counting(_rows(predictions, columns, quality, unsure_below))
     asked = (row for row in every if not wanted or row.number in wanted)
     if limit is None:
         rows = sorted(asked, key=key)
@@ -158,4 +226,6 @@ def build_view(options: Showing, limit: int | None) -> View:
         speller=find_speller(samples, _model_name(options.model), record),
         quality=quality.name if quality else None,
         files=files.paths,
+        is_translation=_is_translation(options, predictions),
+        digest=totals.digest.hexdigest()[:16],
     )

@@ -149,7 +149,7 @@ ROWS = [
     [
         ("", [1, 2, 3, 4, 5]),
         ("--sort confidence", [3, 2, 5, 4, 1]),
-        ("--sort flags --limit 3", [3, 4, 2]),
+        ("--sort flags --limit 3", [3, 4, 5]),
         ("--row 4 --row 2", [2, 4]),
         ("--limit 0", []),
     ],
@@ -162,7 +162,18 @@ def test_rows_are_sorted_and_chosen_but_all_are_counted(show, options, numbers):
 
 def test_flags():
     flags = [one["flags"] for one in Parsed(beamkit.show(ROWS).html).data["rows"]]
-    assert flags == [[], ["unsure"], ["failed"], ["looping", "cut_off"], ["reranked"]]
+    assert flags == [[], ["unsure"], ["failed"], ["looping", "cut_off"], ["unsure", "reranked"]]
+    shown = Parsed(beamkit.show(ROWS, unsure_below=0).html).data["rows"]
+    assert not any("unsure" in one["flags"] for one in shown)
+
+
+def test_summaries_get_no_estimate_and_are_unsure_by_their_confidence():
+    rows = [row(entry("A summary.", percent), text="A long text. " * 20) for percent in (50, 30)]
+    shown = Parsed(beamkit.show(rows).html).data["rows"]
+    assert [(one.get("estimate"), one["flags"]) for one in shown] == [
+        (None, []),
+        (None, ["unsure"]),
+    ]
 
 
 def test_each_sql_candidate_has_its_verdict(show):

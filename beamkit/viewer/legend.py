@@ -1,0 +1,40 @@
+"""What the page says its figures, flags and origins mean."""
+
+COLUMNS = {
+    "confidence": "The geometric mean of the probabilities of the prediction's tokens.",
+    "estimate": "The chrF that the translation is expected to get, from 0 to 100. It is rough.",
+    "quality": "The row's score against its reference.",
+}
+FLAGS = {
+    "failed": "The row has an error, and no prediction.",
+    "unsure": "Its estimate, or else the model's confidence, is low.",
+    "reranked": "The model scored another hypothesis above the prediction.",
+    "cut_off": "It reached the limit on tokens before it ended.",
+    "truncated": "The input was cut to fit the model.",
+    "empty": "The model wrote nothing.",
+    "looping": "Words come three times or more in a row.",
+    "length_ratio": "A sentence is under half or over twice as long as its source.",
+    "cut_sentence": "A very long sentence was translated in parts.",
+    "pieced": "It was translated piece by piece, to keep its placeholders and terms.",
+    "lost_placeholder": "A placeholder, tag, address or name from a program is missing or broken.",
+    "lost_characters": "Characters that the model lacks were left out.",
+    "untranslated": "Most letters are ones that the model lacks, and were copied.",
+    "numbers_changed": "A number, its unit or a time of day is not as in the source.",
+    "copied": "A sentence came back unchanged.",
+    "several_matches": "The memory has several translations of this text. The last was taken.",
+    "general_plural": "This plural form could not be inflected, and is the general one.",
+    "not_estimated": "The second pass could not judge it, so its estimate is from the first.",
+    "not_reranked": "The reranker could not judge it, so it is in the first model's order.",
+    "approximate": "The endpoint returned too few log-probabilities for an exact search.",
+    "empty_result": "The query returns nothing.",
+    "low_support": "The query's answer has little of the vote.",
+    "narrowed": "The prompt had only the tables that seemed relevant.",
+}
+OTHER_FLAG = "The job marked this row. Its manual says why."
+ORIGINS = {
+    "model": "The model translated it.",
+    "memory": "It was taken from the translation memory.",
+    "adapted": "It was taken from the memory, with numbers or placeholders put right.",
+    "mixed": "Some sentences are from the memory, and the model translated the rest.",
+    "source": "It has no words, and is as it was.",
+}
