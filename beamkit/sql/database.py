@@ -7,11 +7,12 @@ from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 from beamkit.errors import DataError, RowError, UsageError
+from beamkit.messages import warn
 from beamkit.sql.dialects import DIALECTS, DUCKDB, SQLITE, Dialect, quoted
 from beamkit.sql.limits import Execution
 from beamkit.sql.location import Location
 from beamkit.sql.notes import annotated, described
-from beamkit.sql.samples import may_sample, showable, with_samples
+from beamkit.sql.samples import may_sample, mistyped, showable, with_samples
 from beamkit.sql.schema import Column, Schema, Table
 from beamkit.sql.values import Values
 from beamkit.sql.visibility import Visibility, confined
@@ -50,7 +51,7 @@ class Database:
     ):
         self.location, self._worker, self._reader, self._reading = location, worker, reader, reading
         kind, dialect = reader.kind(location), reading.dialect
-        self.executes = kind != "ddl"
+        self.executes, self._is_of_files = kind != "ddl", kind == "files"
         self.dialect = DUCKDB if kind == "files" else DIALECTS.get(kind) or dialect or SQLITE
         if dialect not in (None, self.dialect):
             raise UsageError(f"{location} is a {self.dialect.title} database. Leave out --dialect.")
@@ -118,7 +119,10 @@ class Database:
         sql = f"SELECT {names} FROM {self._path(table)} LIMIT {_SAMPLED_ROWS}"
         if not (rows := self._reader.execute(self.location, sql).rows):
             return table
-        table = with_samples(table, list(zip(*rows, strict=True)), self._reading.samples)
+        values = list(zip(*rows, strict=True))
+        for message in mistyped(table, values) if self._is_of_files else ():
+            warn(message)
+        table = with_samples(table, values, self._reading.samples)
         return replace(table, is_sampled_whole=len(rows) < _SAMPLED_ROWS)
 
     def _read_values(self, table: Table, column: Column) -> Sequence[str]:

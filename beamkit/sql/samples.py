@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from beamkit.sql.schema import Column, Table
@@ -29,6 +29,27 @@ _SECRET_VALUE = re.compile(
     re.DOTALL,
 )
 _SECRET_TABLE = re.compile(r"\b(passwords?|secrets?|credentials?|tokens?|api keys?|sessions)$")
+# A CSV file's column of these is text, which sorts and compares by its letters.
+_DRESSED = {
+    "numbers, save them without a currency or separators of thousands": re.compile(
+        r"(?P<plain>-?\d+([.,]\d\d?)?)|-?[$€£]? ?\d{1,3}([,. ]\d{3})*([.,]\d+)? ?[$€£%]?"
+    ),
+    "dates, save them as YYYY-MM-DD": re.compile(
+        r"(?P<plain>)|\d\d?[-/. ](\d\d?|[A-Z][a-z]+)[-/. ]\d{4}( \d\d?:.*)?"
+    ),
+}
+
+
+def mistyped(table: Table, values: Sequence[Iterable[object]]) -> Iterator[str]:
+    """A warning for each column of a file that is text, and seems to hold something else."""
+    for column, own in zip(table.columns, values, strict=True):
+        for remedy, pattern in _DRESSED.items():
+            found = [pattern.fullmatch(one) for one in own if isinstance(one, str)]
+            if all(found) and any(one and one["plain"] is None for one in found):
+                yield (
+                    f"{table.name}.{column.name} is read as text, so it sorts and compares by its "
+                    f"letters. If it holds {remedy}."
+                )
 
 
 def may_sample(table: Table, column: Column) -> bool:

@@ -162,6 +162,7 @@ def test_demonstrations_run(database):
         "name,total\nCafé,2\nMill,3\n".encode(),
         "sep=;\r\nname;total\r\nCafé;2,0\r\n;\r\nMill;3,5\r\n".encode("cp1252"),
         "name\ttotal\r\n\r\nCafé\t2\r\nMill\t3".encode("utf-16"),
+        "name, total\nCafé, 2\nMill, 3\n".encode(),
         "Sales in May,\n\nname,total\nCafé,2\nMill,3\n".encode("utf-8-sig"),
     ],
 )
@@ -175,6 +176,17 @@ def test_csv_and_parquet_files_are_tables(tmp_path, connect, data):
     assert database.execute(sql) == ("ok", (("Oslo", 2),), None)
     for sql in ('DELETE FROM "Sales 2025"', f"SELECT * FROM '{tmp_path}/private.csv'"):
         assert database.execute(sql).status == "error"
+
+
+def test_a_csv_file_that_would_be_misread_says_so(tmp_path, connect):
+    for name, last in {"short": "Mill,3", "long": "Mill,3,4,5", "totals": "Total,2,"}.items():
+        (path := tmp_path / f"{name}.csv").write_text(f"a,b,c\nCafé,2,1\nDock,0,1\n{last}\n")
+        with pytest.raises(DataError, match=last):
+            shape(connect(path))
+    path.write_text('price,day,zip\n"1,204.50",01/02/2025,01234\n7,03/02/2025,75001\n')
+    with pytest.warns(UserWarning) as said:
+        shape(connect(path))
+    assert [str(one.message).split()[0] for one in said] == ["totals.price", "totals.day"]
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])

@@ -23,6 +23,7 @@ _CELL = r"""(?:"[^"]*"|[^",;\t|\n]+)"""
 _TITLES = re.compile(
     rf"\A(?:{_CELL}[,;\t|]*\n){{1,9}}(?=(?!\d){_CELL}([,;\t|])(?![\d ]){_CELL}.*\n.*\1)"
 )
+_TOTALS = re.compile(r"(?i)[,;\t]*(grand )?(totals?|sum):?(?=.*[,;\t]([,;\t]|$))[-\d.,;\t]*")
 _DECIMAL_COMMA = re.compile(r"(?m)(^|[;\t])-?\d+,(\d\d?|\d{4,})([;\t]|$)")
 
 
@@ -38,6 +39,17 @@ def _text(path: Path) -> str:
     if not lines:
         raise DataError(f"{path} is empty. Its first row must name the columns.")
     return lines
+
+
+def _table_text(path: Path) -> str:
+    text = _TITLES.sub("", _text(path))
+    if _TOTALS.fullmatch(last := text.rstrip("\n").rpartition("\n")[2]):
+        raise DataError(
+            f"{path} ends in a row of totals, which every sum would count: {last!r:.80}. Remove it."
+        )
+    if spaced := re.match(r"[^,;\n]+([,;]) [^,;\n]+(\1 [^,;\n]+)*\n", text):
+        return re.sub(rf'("[^"]*")|({spaced[1]}) +', r"\1\2", text)
+    return text
 
 
 def csv_rows(path: Path) -> list[dict[str, str]]:
@@ -68,8 +80,17 @@ class DataFiles(DuckDB):
 
     def _load(self, connection: Any, table: str, path: Path) -> None:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as copy:
-            copy.write(text := _TITLES.sub("", _text(path)))
+            copy.write(text := _table_text(path))
             copy.flush()
             has_commas = re.match(r".*[;\t]", text) and _DECIMAL_COMMA.search(text)
             point = "," if has_commas else "."
             connection.execute(f"CREATE TABLE {table} AS FROM {_READ_CSV}", [copy.name, point])
+        # Where the rows differ in length, DuckDB takes each line for one cell.
+        first, *others = connection.table(table).columns
+        if not others and not text.startswith('"') and (separator := re.search(r"[,;\t]", first)):
+            rows = list(csv.reader(io.StringIO(text), delimiter=separator[0]))
+            odd = next((row for row in rows if len(row) != len(rows[0])), rows[0])
+            raise DataError(
+                f"{path} has {len(rows[0])} columns, and this row has {len(odd)} cells: "
+                f"{separator[0].join(odd)!r:.80}. Mend it, or remove it."
+            )
