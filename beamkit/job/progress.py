@@ -25,6 +25,7 @@ _FLAGS = {
     "lost_characters": "with characters that the model lacks left out",
     "lost_placeholder": "with a placeholder, tag or URL missing",
     "numbers_changed": "in which a number, unit or time has changed",
+    "lost_negation": "that have lost a negation",
     "copied": "with a sentence that came back unchanged",
     "unsure": "with a low estimate of quality",
     "not_estimated": "that the second model could not judge",
