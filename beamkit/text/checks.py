@@ -1,9 +1,10 @@
-"""What a sentence's translation must keep that no marker guards: numbers and code words."""
+"""What a translation must keep that no marker guards: numbers, code words and negation."""
 
 import re
 from collections.abc import Sequence
 
 from beamkit.text.glossary import Term
+from beamkit.text.negation import is_negated, may_be_negated
 from beamkit.text.numbers import Numbers
 from beamkit.text.spans import Span, blanked, code_words
 
@@ -30,9 +31,10 @@ class Checks:
         self._words = code_words(bare)
         self._code = [text[word.start : word.end] for word in self._words]
         self._numbers = Numbers(blanked(bare, self._words, "\0"), source, target)
+        self._target, self._is_negated = target, is_negated(bare, source, target)
 
     def __bool__(self) -> bool:
-        return bool(self._words or self._numbers.wanted)
+        return bool(self._words or self._numbers.wanted or self._is_negated)
 
     def _rest(self, translation: str) -> str:
         kept = sorted([*self._spans, *self._code], key=len, reverse=True)
@@ -56,7 +58,9 @@ class Checks:
     def faults(self, translation: str) -> list[str]:
         broken = self._lost_words(translation) or self._has_stray_markup(translation)
         changed = self._numbers.wanted and not self._numbers.are_kept(self._rest(translation))
-        return ["lost_placeholder"] * bool(broken) + ["numbers_changed"] * bool(changed)
+        turned = self._is_negated and not may_be_negated(translation, self._target)
+        found = {"lost_placeholder": broken, "numbers_changed": changed, "lost_negation": turned}
+        return [flag for flag, holds in found.items() if holds]
 
     def remedies(self, translation: str) -> list[Term]:
         """What the translation lacks, as it should be written there."""

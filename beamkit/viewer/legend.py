@@ -20,6 +20,7 @@ FLAGS = {
     "lost_characters": "Characters that the model lacks were left out.",
     "untranslated": "Most letters are ones that the model lacks, and were copied.",
     "numbers_changed": "A number, its unit or a time of day is not as in the source.",
+    "lost_negation": "The source says not, never or the like, and the translation does not.",
     "copied": "A sentence came back unchanged.",
     "several_matches": "The memory has several translations of this text. The last was taken.",
     "general_plural": "This plural form could not be inflected, and is the general one.",

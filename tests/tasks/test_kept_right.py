@@ -32,6 +32,7 @@ RIGHT = {
     "Press <kbd>Enter</kbd> to go on.": "Drücken Sie <kbd>Enter</kbd>.*",
     "{\\an8}Where are you going?\\NI am going home.": r"\{\\an8\}Wohin .*\?\\NIch .* Hause.",
     "We must leave\\Nbefore the night comes.": r"Wir müssen\\Nvor der Nacht abreisen.",
+    "Name\tPrice\tQuantity in stock": "Name\tPreis\t[^\t]+",
     "Water\tBread\tCheese": "Wasser\tBrot\tKäse",
     "Please send the form to our\noffice by the end of the week.": "Bitte .*\n.* Büro.",
     "I never thought that you would\ncome back to this town.": "Ich [^.]*\n[^.]* würden.",
@@ -55,7 +56,7 @@ def results(engine):
 @pytest.mark.parametrize("text", RIGHT)
 def test_it_is_kept_right(results, text):
     assert re.fullmatch(RIGHT[text], results[text]["prediction"])
-    assert results[text]["flags"] == []
+    assert results[text]["flags"] == ["copied"] * text.startswith("Name\t")
 
 
 @pytest.mark.parametrize("options", [{"split": False}, {"protect": False}])
@@ -72,10 +73,19 @@ def test_a_sentence_that_comes_back_unchanged_is_flagged(engine):
     assert (row["prediction"], row["flags"]) == (row["text"], ["copied"])
 
 
+def test_a_reversed_meaning_is_flagged(engine):
+    (row,) = translate(engine, ["I strongly disagree with this decision."])
+    assert row["prediction"] == "Ich stimme dieser Entscheidung voll und ganz zu."
+    assert row["flags"] == ["lost_negation"]
+
+
 def test_a_term_that_opens_a_sentence_takes_its_capital(engine):
-    glossary = {"open": "öffnen", "database": "Datenbank"}
-    (row,) = translate(engine, ["Open the database."], glossary=glossary)
-    assert row["prediction"] == "Öffnen Sie die Datenbank."
+    glossary = {"open": "öffnen", "database": "Datenbank", "trash": "Papierkorb"}
+    rows = translate(
+        engine, ["Open the database.", "Trash is emptied every day."], glossary=glossary
+    )
+    assert rows[0]["prediction"] == "Öffnen Sie die Datenbank."
+    assert "Papierkorb" in rows[1]["prediction"] and rows[1]["prediction"][0].isupper()
 
 
 def test_a_users_own_patterns(engine):

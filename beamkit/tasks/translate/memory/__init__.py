@@ -20,7 +20,7 @@ from beamkit.text.spans import find_spans
 LEAST_SIMILARITY = 75  # per cent, of a near match
 _LONGEST_NEAR = 5000  # characters; comparing takes time by the square of that
 _MOST_TRANSLATIONS, _MOST_ADAPTED = 1000, 16  # that are looked at, in each memory
-_CHECKED_AGAIN = ("numbers_changed", "lost_placeholder")
+_CHECKED_AGAIN = ("numbers_changed", "lost_placeholder", "lost_negation")
 
 
 class Match(NamedTuple):
