@@ -6,7 +6,7 @@ OFFICIAL_VLLM := 0.35.0
 export PIP_COMPILE := false
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint test-core test-engines test-gpu test-vllm test-vllm-v2
+.PHONY: install demo test lint servers test-core test-engines test-gpu test-vllm test-vllm-v2
 
 demo: .venv/.base
 	.venv/bin/beamkit translate recipes/samples/news.en --from en --to de \
@@ -17,7 +17,7 @@ demo: .venv/.base
 install: .venv/.base
 
 test:
-	PYTHON=$(PYTHON) tests/support/install_system.sh
+	PYTHON=$(PYTHON) tests/support/install_system.sh tools
 	OMP_NUM_THREADS=1 $(MAKE) --jobs=3 --output-sync=target \
 		test-core test-gpu test-engines test-vllm test-vllm-v2 lint
 
@@ -27,11 +27,14 @@ lint: .venv/.dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-test-core: .venv/.dev
+servers:
+	tests/support/install_system.sh servers
+
+test-core: .venv/.dev servers
 	.venv/bin/python -m pytest -q --ignore tests/engines --ignore tests/kernels
 
 # Apart, so that the run does not end with one long job on one core.
-test-engines: .venv/.dev .venv/oldest/.ready
+test-engines: .venv/.dev .venv/oldest/.ready servers
 	.venv/bin/python -m pytest -q tests/engines tests/kernels
 	PYTHONPATH=$(CURDIR)/.venv/oldest PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
 		.venv/bin/python -m pytest -q tests/engines -k every_family

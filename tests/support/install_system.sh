@@ -1,22 +1,27 @@
 #!/bin/sh
-# Installs what the tests need and pip cannot give: PostgreSQL, MariaDB, Chromium, a C++ compiler and
-# libnuma for vLLM's CPU build, and Python's venv module. It does nothing where they are there already.
+# Installs what the tests need and pip cannot give. It does nothing where they are there already.
+#   tools:   Python's venv module, and a C++ compiler and libnuma for vLLM's CPU build
+#   servers: PostgreSQL, MariaDB, Chromium and llama.cpp
+# With no argument, both.
 set -eu
 
-# Debian has no llama.cpp. Without its server, the tests that need it are skipped.
-if ! command -v llama-server >/dev/null && [ ! -d .venv-llama ] && command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$PWD/.venv-llama" -c conda-forge 'llama.cpp=*=cpu*'
-fi
-
 missing=""
-command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
-    [ -x .venv-postgres/bin/initdb ] || missing="$missing postgresql"
-command -v mariadbd >/dev/null || [ -x /usr/sbin/mariadbd ] || missing="$missing mariadb-server"
-command -v chromium >/dev/null || command -v google-chrome >/dev/null || missing="$missing chromium"
-command -v g++ >/dev/null || missing="$missing g++"
-"${PYTHON:-python3}" -c "import ctypes; ctypes.CDLL('libnuma.so.1')" 2>/dev/null ||
-    missing="$missing libnuma1"
-"${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || missing="$missing python3-venv"
+if [ "${1:-tools}" = tools ]; then
+    command -v g++ >/dev/null || missing="$missing g++"
+    "${PYTHON:-python3}" -c "import ctypes; ctypes.CDLL('libnuma.so.1')" 2>/dev/null ||
+        missing="$missing libnuma1"
+    "${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || missing="$missing python3-venv"
+fi
+if [ "${1:-servers}" = servers ]; then
+    # Debian has no llama.cpp. Without its server, the tests that need it are skipped.
+    if ! command -v llama-server >/dev/null && [ ! -d .venv-llama ] && command -v micromamba >/dev/null; then
+        micromamba create -q -y -p "$PWD/.venv-llama" -c conda-forge 'llama.cpp=*=cpu*'
+    fi
+    command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
+        [ -x .venv-postgres/bin/initdb ] || missing="$missing postgresql"
+    command -v mariadbd >/dev/null || [ -x /usr/sbin/mariadbd ] || missing="$missing mariadb-server"
+    command -v chromium >/dev/null || command -v google-chrome >/dev/null || missing="$missing chromium"
+fi
 [ -n "$missing" ] || exit 0
 
 [ "$(id -u)" = 0 ] && as_root="" || as_root="sudo -n"
