@@ -11,9 +11,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
+from typing import Literal
 
 from beamkit.sql.dialects import SQLITE, WINDOW_FUNCTIONS, Dialect, quoted
 from beamkit.sql.schema import Schema
+
+Joining = Literal["needed", "optional", "none"]
 
 # Each table has a slot, with a bit in each range. In a larger schema tables share slots, which
 # only lets more through.
@@ -287,14 +290,17 @@ def grammar_can_hold(schema: Schema) -> bool:
 
 @functools.lru_cache(64)
 def query_grammar(
-    schema: Schema, in_block: bool = False, strict: bool = False, unjoined: bool = False
+    schema: Schema, in_block: bool = False, strict: bool = False, joins: Joining = "needed"
 ) -> str:
     """`strict` takes fewer spellings, and so can refuse a wrong name at its first letters.
 
-    `unjoined` lets a query end while FROM lacks the table of a listed column, for a repair to join.
+    Unless `joins` are needed, a query may end while FROM lacks the table of a listed column, for a
+    repair to join.
     """
     start = "start: in_block" if in_block else "start: anywhere"
     rules = ["\n".join(_dialect_rules(schema.dialect, strict))]
     rules += [] if strict else [_with_any_names(rules[0])]
     text = "\n".join([start, *rules, *_schema_rules(schema, strict)])
-    return _expand(re.sub(r"( %if)? !WANTED !LACKS", "", text) if unjoined else text)
+    if joins == "none":
+        text = re.sub(r"(?m)^joins<>:.*(\n +\|.*)*", "joins<>: clauses<>", text)
+    return _expand(text if joins == "needed" else re.sub(r"( %if)? !WANTED !LACKS", "", text))

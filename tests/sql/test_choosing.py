@@ -14,6 +14,7 @@ from beamkit.sql.location import Location
 from beamkit.sql.repair import repairs
 from beamkit.sql.validation import parse
 from beamkit.tasks.sql import TextToSql
+from tests.sql.test_grammar import BYTES, LLMatcher, accepts
 from tests.sql.test_task import SAMPLES
 
 SHOP = SAMPLES / "shop.sqlite"
@@ -125,6 +126,16 @@ def test_a_query_that_fits_the_question_wins_over_a_likelier_one(script):
     assert script(SHOP, texts, row=row, rerank="first-valid")[1].prediction == texts[1]
 
 
+def test_a_model_that_joined_for_ever_leaves_the_joins_to_the_keys(script):
+    written = "SELECT T1.city, T2.category FROM customers AS T1"
+    searches, outcome = script(SHOP, [], [written])
+    first, second = (LLMatcher(BYTES, one.params.constraints.grammar) for one in searches)
+    assert accepts(second, f"{written};") and not accepts(first, f"{written};")
+    joined = f"SELECT city, category FROM {JOINED};"
+    assert accepts(first, joined) and not accepts(second, joined)
+    assert rows_of(outcome.prediction) == rows_of(joined)
+
+
 def test_flags(script):
     assert script(SHOP, ["SELECT 1"])[1].flags == ()
     assert script(SHOP, ["SELECT 1 WHERE 0"])[1].flags == ("empty_result",)
@@ -166,4 +177,6 @@ def test_a_model_that_the_strict_grammar_overruled_gets_the_whole_one(solving, c
     if isinstance(asked, Future):
         asked.result()
         asked = solving.send([])
-    assert asked[0].params.constraints.grammar == query_grammar(schema, True, False)
+    assert asked[0].params.constraints.grammar == query_grammar(
+        schema, True, False, joins="optional"
+    )

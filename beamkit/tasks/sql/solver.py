@@ -16,7 +16,7 @@ from beamkit.sql.answers import answer
 from beamkit.sql.candidates import Candidate, Candidates
 from beamkit.sql.catalog import Database
 from beamkit.sql.fit import Fit
-from beamkit.sql.grammar import query_grammar
+from beamkit.sql.grammar import Joining, query_grammar
 from beamkit.sql.prompt import FENCE, Question
 from beamkit.sql.schema import Schema
 from beamkit.tasks.chat import Chat
@@ -119,12 +119,11 @@ class SqlSolver(Solver):
         """Fills `candidates`, and gives the last search's result."""
         params, checks = search.params, self._task.rerank != "none"
 
-        def attempt(
-            number: int, beams: int, strict: bool, unjoined: bool = False
-        ) -> Searching[Result]:
+        def attempt(number: int, beams: int, strict: bool, joins: Joining) -> Searching[Result]:
             own = replace(params, beam_width=beams, n_best=beams)
             if self._task.grammar:
-                grammar = query_grammar(schema, self._prompter.in_fence, strict, unjoined)
+                joins = joins if self._repairs else "needed"
+                grammar = query_grammar(schema, self._prompter.in_fence, strict, joins)
                 own = replace(own, constraints=replace(own.constraints, grammar=grammar))
             (result,) = yield [search._replace(params=own)]
             yield from self._judge(candidates, result, number)
@@ -133,13 +132,14 @@ class SqlSolver(Solver):
         width = params.beam_width or 1
         groups = params.strategy.groups if isinstance(params.strategy, DiverseGroups) else 1
         wider = min(_WIDER * width, MAX_BEAM_WIDTH // groups * groups)
-        result = first = yield from attempt(1, width, strict=True)
+        result = first = yield from attempt(1, width, strict=True, joins="needed")
         if self._task.grammar and first.hypotheses and _was_overruled(first.hypotheses[0]):
-            yield from attempt(2, width, strict=False)
+            yield from attempt(2, width, strict=False, joins="optional")
         if (checks or not first.hypotheses) and not candidates.any_usable and wider > width:
-            # At a dead end a model joins tables at random, or for ever. The keys do that better.
             strict = self._repairs or bool(first.hypotheses)
-            result = yield from attempt(2, wider, strict, unjoined=self._repairs)
+            # At a dead end a model joins tables at random, or for ever. The keys do that better.
+            joins: Joining = "optional" if first.hypotheses else "none"
+            result = yield from attempt(2, wider, strict, joins)
         return result
 
     def _answer(self, asked: Asked) -> Solving:
