@@ -7,6 +7,7 @@ import transformers
 
 from tests.support import tokenizers
 from tests.support.models import tiny_model
+from tests.support.v2_on_cpu.quick_interpreter import swap_once_in_a_launch
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -18,6 +19,9 @@ os.environ.setdefault("BEAMKIT_CACHE", str(Path(__file__).parents[1] / "out" / "
 collect_ignore = (
     [] if importlib.util.find_spec("vllm") else ["vllm_plugin", "gpu", "kernels/test_triton.py"]
 )
+
+if os.environ.get("TRITON_INTERPRET") == "1":
+    swap_once_in_a_launch(importlib.import_module("triton.runtime.interpreter"))
 
 
 @pytest.fixture(params=["auto", "off"])

@@ -10,6 +10,8 @@ import os
 import sys
 from types import SimpleNamespace
 
+from quick_interpreter import swap_once_in_a_launch
+
 os.environ.update(
     TRITON_INTERPRET="1",
     VLLM_USE_V2_MODEL_RUNNER="1",
@@ -38,6 +40,7 @@ def keep_async_scheduling(module):
 
 AFTER_IMPORT = {
     "triton.backends": declare_a_cpu_backend,
+    "triton.runtime.interpreter": swap_once_in_a_launch,
     "vllm.platforms.cpu": keep_async_scheduling,
 }
 
