@@ -9,6 +9,7 @@ from beamkit.text.numbers import Numbers
 from beamkit.text.spans import Span, blanked, code_words
 
 _BRACKETS = "[]{}<>\\"
+_LEAST_ORDINARY_WORDS = 3
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -67,6 +68,17 @@ class Checks:
         rest = self._rest(translation)
         numbers = self._numbers.as_terms(self._numbers.changed(rest), rest)
         return sorted([*self._lost_words(translation), *numbers])
+
+    def ordinary_words(self) -> list[str]:
+        """Those in small letters, which are no names. None if there are too few to be a clause."""
+        own = _WORD.findall(_without(self._bare, [*self._code, *self._terms]))
+        words = list(dict.fromkeys(word for word in own if word.islower() and len(word) > 1))
+        return words if len(words) >= _LEAST_ORDINARY_WORDS else []
+
+    def is_translated(self, translation: str) -> bool:
+        """Whether most of the ordinary words are gone. One changed word would hide a copy."""
+        words, found = self.ordinary_words(), _WORD.findall(self._rest(translation).lower())
+        return 2 * len(set(words).intersection(found)) < len(words)
 
     def is_copy(self, translation: str) -> bool:
         """Whether it has the source's words, and those are more than an acronym or a term."""

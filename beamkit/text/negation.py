@@ -13,9 +13,9 @@ class _Words(NamedTuple):
 
 _WORDS = {
     "en": _Words(
-        r"n['’]t\b|\b(?:not(?! (?:only|just|until|least|to mention)\b)|cannot|never|neither|none"
+        r"n['’]t\b|\b(?:not(?! (?:only|just|until|least|to mention)\b)|cannot|never|neither"
         r"|no(?:body|thing|where)|no(?![-.]| (?:doubt|matter)\b)"
-        r"|dis(?:agree|approv|like|obey|allow)\w*"
+        r"|(?<!['\"=:-])none|dis(?:agree|approv|like|obey|allow)\w*"
         r"|un(?:able|likely|safe|available|willing|aware|necessary|happy|true|fair)"
         r"|impossible|illegal|invalid|incorrect)\b",
         r"n['’]t\b|less\b|free\b|\b(?:no[rt]?\b|non|nobody|nothing|nowhere|cannot|never|neither"

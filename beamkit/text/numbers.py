@@ -12,6 +12,7 @@ _ROUNDING = 0.06  # of a value that was converted to another unit
 # Up to here, a number word may be an ordinary word too (neuf, sei), or become one (both, a pair).
 _SMALL_WORD = {"en": 2}
 _USUAL_SMALL_WORD = 12
+_ORDINAL = re.compile(r"(?:st|nd|rd|th)\b")
 _MOST_QUANTITIES = 200
 _LARGEST_WRITTEN = 10**15
 
@@ -124,6 +125,13 @@ class Numbers:
             for one in added
         )
 
+    def _may_be_a_word(self, one: Quantity, free: Sequence[Quantity]) -> bool:
+        """As two becomes both, and a 3rd party a Drittanbieter."""
+        if one.written:
+            is_small = one.value <= _USUAL_SMALL_WORD and _ORDINAL.match(self._text, one.end)
+            return bool(is_small) and not any(other.value > 1 for other in free)
+        return one.value <= self._small
+
     def _compare(self, translation: str) -> tuple[list[Quantity], list[Quantity]]:
         found = quantity_reader(self._target).read(translation)[: 2 * _MOST_QUANTITIES]
         free, missing = sorted(found, key=lambda one: not one.certain), []
@@ -140,7 +148,7 @@ class Numbers:
             for one in missing
             if has_new
             or not (
-                (not one.written and one.value <= self._small)
+                self._may_be_a_word(one, free)
                 or any(self._is_kept(one, other, translation) for other in found)
             )
         ]

@@ -32,6 +32,7 @@ class Candidates(NamedTuple):
     found: list[Hypothesis]
     faults: list[list[str]]
     flags: list[str]
+    is_copy: Callable[[str], bool]
 
 
 def together(steps: Sequence[Searching[T]]) -> Searching[list[T]]:
@@ -63,6 +64,10 @@ def _with_capital(one: Hypothesis, text: str, terms: Sequence[Term]) -> Hypothes
             rest = one.text[at + len(term.target) :]
             return replace(one, text=one.text[:at] + capitalised(term.target) + rest)
     return one
+
+
+def _sound(found: Sequence[Hypothesis], checks: Checks) -> list[Hypothesis]:
+    return [one for one in found if one.finish_reason == "stop" and not checks.faults(one.text)]
 
 
 @dataclass(frozen=True)
@@ -171,10 +176,23 @@ class SentenceTranslator:
                 found, _ = yield from self._intact(
                     masked, wanted, self.params.strategy is None and bool(wanted or masked.markers)
                 )
+                if sound := _sound(found, checks):
+                    return sound
+        return []
+
+    def _uncopied(
+        self, text: str, spans: Sequence[Span], terms: Sequence[Term], checks: Checks
+    ) -> Searching[list[Hypothesis]]:
+        """For a sentence that came back unchanged: the whole beam, then one without its words."""
+        words, own = checks.ordinary_words(), self.params.constraints
+        masked, wanted = Masked(text, spans, self.style), [term.target for term in terms]
+        for banned in ((), filter(self.can_write, words)) if words else ():
+            bans = replace(own, banned_words=[*own.banned_words, *banned])
+            other = replace(self, params=replace(self.params, constraints=bans))
+            with contextlib.suppress(RowError):
+                found, _ = yield from other._intact(masked, wanted, False)
                 if sound := [
-                    one
-                    for one in found
-                    if one.finish_reason == "stop" and not checks.faults(one.text)
+                    one for one in _sound(found, checks) if checks.is_translated(one.text)
                 ]:
                     return sound
         return []
@@ -188,9 +206,11 @@ class SentenceTranslator:
         else:
             whole = replace(self.params, n_best=self.beam_width) if checks and self.mends else None
             found, flags = yield from self._search(text, whole or self.params)
+        if self.mends and checks.is_copy(found[0].text):
+            found = (yield from self._uncopied(text, spans, terms, checks)) or found
         found = [_with_capital(one, text, terms) for one in found] if terms else found
         if found[0].finish_reason == "length":  # which is why it lacks things, and is flagged
-            return Candidates(found, [[] for _ in found], flags)
+            return Candidates(found, [[] for _ in found], flags, lambda _: False)
         faults = [checks.faults(one.text) for one in found]
         if self.mends and all(faults):
             mended = yield from self._mended(text, spans, terms, checks, found[0].text)
@@ -199,4 +219,4 @@ class SentenceTranslator:
             flags = [flag for flag in flags if not (mended and flag == "pieced")]
         for one, own in zip(found, faults, strict=True):
             own += ["cut_off"] * (one.finish_reason == "length")
-        return Candidates(found, faults, flags + ["copied"] * checks.is_copy(found[0].text))
+        return Candidates(found, faults, flags, checks.is_copy)

@@ -130,12 +130,15 @@ class Translator(Solver):
     def _sentence(self, sentence: Sentence, example: Example | None) -> Searching[_Ranked]:
         sentence = sentence.in_sentence_case(self._source) if self._mends else sentence
         translate = replace(self._translate, example=example) if example else self._translate
-        found, faults, flags = yield from translate(sentence.text, sentence.spans, sentence.terms)
+        found, faults, flags, is_copy = yield from translate(
+            sentence.text, sentence.spans, sentence.terms
+        )
         merits = chrf_consensus([h.text for h in found]) if self._mbr else [h.score for h in found]
         if self._mends:
             merits = [m - _FAULT_COST * len(own) for m, own in zip(merits, faults, strict=True)]
         best = merits.index(max(merits))
         flags = [*flags, *faults[best], *self._suspicions(sentence.text, found[best])]
+        flags += ["copied"] * is_copy(found[best].text)
         if sentence.shouted or sentence.breaks:
             texts = (sentence.laid_out(one.text, self._find, self._target) for one in found)
             found = [replace(one, text=text) for one, text in zip(found, texts, strict=True)]
