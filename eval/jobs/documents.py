@@ -3,7 +3,7 @@
     python eval/jobs/documents.py [--model] [SUFFIX ...]
 
 Each is read and written with capitals for a translation, or with --model translated by a tiny
-model. What a catalogue of one string takes is taken off both.
+model. Each process first does a catalogue of one string, and what that takes is not counted.
 """
 
 import os
@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import WORDS, make_model, translate
+from common import WORDS, make_model
 
 # What stands before the strings, one string, and what stands after them.
 FORMS = {
@@ -32,37 +32,47 @@ FORMS = {
     ".html": ("", "<p><b>A</b> {text}</p>\n", ""),
     ".srt": ("", "{at}\n00:00:01,000 --> 00:00:02,000\n{text}\n\n", ""),
 }
-WITHOUT_A_MODEL = """
-import sys
+# The peak is read from /proc, since a child's ru_maxrss starts at its parent's.
+MEASURING = """
+import sys, time
+from pathlib import Path
+
+import beamkit
 from tests.support.documents import translated
-translated(sys.argv[1], open(sys.argv[1], "rb").read(), str.upper)
+
+def used(path, model=None):
+    if model:
+        options = {"model": model, "beam_width": 2, "restart": True, "quiet": True}
+        beamkit.translate(path, "en", "de", output="out" / path, **options)
+    else:
+        translated(path.name, path.read_bytes(), str.upper)
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return time.process_time(), int(peak) / 1024
+
+before, after = (used(Path(name), *sys.argv[3:]) for name in sys.argv[1:3])
+print(f"{after[0] - before[0]:.2f} s, {after[1] - before[1]:.0f} MB", end="")
 """
 
 
-def measure(folder: Path, model: str | None, suffix: str, count: int) -> tuple[float, float]:
-    """CPU seconds, and megabytes."""
+def write(folder: Path, suffix: str, count: int) -> str:
     rng, (before, form, after) = random.Random(0), FORMS[suffix]
-    with (path := folder / f"a{suffix}").open("w") as file:
-        texts = (" ".join(rng.sample(WORDS, 4)).capitalize() + "." for _ in range(count))
-        file.write(before)
-        file.writelines(form.format(at=at, text=text) for at, text in enumerate(texts))
-        file.write(after)
-    command = ["-c", WITHOUT_A_MODEL, path.name]
-    if model:
-        output = folder / f"{count}{suffix}"
-        command = ["-m", "beamkit", *translate(model, path, output, "--beam-width", "2")]
+    texts = (" ".join(rng.sample(WORDS, 4)).capitalize() + "." for _ in range(count))
+    strings = "".join(form.format(at=at, text=text) for at, text in enumerate(texts))
+    (path := folder / f"{count}{suffix}").write_text(before + strings + after)
+    return path.name
+
+
+def measure(folder: Path, *arguments: str) -> str:
     environment = os.environ | {"PYTHONPATH": str(Path.cwd())}
-    process = subprocess.Popen([sys.executable, *command], cwd=folder, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", MEASURING, *arguments]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         (folder := Path(temporary)).joinpath("out").mkdir()
-        model = make_model(folder) if "--model" in sys.argv else None
+        model = [make_model(folder)] if "--model" in sys.argv else []
         for suffix in [one for one in sys.argv if one in FORMS] or FORMS:
-            least, *others = (measure(folder, model, suffix, n) for n in (1, 10_000, 100_000))
-            cells = (f"{s - least[0]:.1f} s, {mb - least[1]:.0f} MB" for s, mb in others)
+            least, *others = (write(folder, suffix, n) for n in (1, 10_000, 100_000))
+            cells = (measure(folder, least, name, *model) for name in others)
             print(suffix, *cells, sep=" | ", flush=True)
