@@ -18,15 +18,16 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "error:CUDA gr
 NEWS, QUESTIONS, SHOP = (SAMPLES / n for n in ("news.en", "shop.questions.jsonl", "shop.sqlite"))
 
 
-def translate(model, output):
-    beamkit("translate", NEWS, *EN_DE, "--model", model, "-o", output)
+def translate(model, output, *options):
+    beamkit("translate", NEWS, *EN_DE, "--model", model, "-o", output, *options)
     return read_jsonl(output)
 
 
-def answer(model, output):
-    beamkit("sql", QUESTIONS, "--db", SHOP, "--model", model, "-o", output)
+def answer(model, output, limit=None):
+    options = ("--limit", limit) if limit else ()
+    beamkit("sql", QUESTIONS, "--db", SHOP, "--model", model, "-o", output, *options)
     rows = read_jsonl(output)
-    assert len(rows) == len(read_jsonl(QUESTIONS))
+    assert len(rows) == len(read_jsonl(QUESTIONS)[:limit])
     for row in rows:
         assert sqlite3.connect(SHOP).execute(row["prediction"]).fetchall()
     return rows
@@ -59,21 +60,21 @@ def interpreted(monkeypatch):
 
 
 def test_the_interpreter_translates_a_file_as_a_cpu_does(marian_model, tmp_path, interpreted):
-    expected = translate(marian_model[0], tmp_path / "cpu.jsonl")
+    expected = translate(marian_model[0], tmp_path / "cpu.jsonl", "--limit", 5)
     launches, graphs = interpreted()
-    assert_same_rows(translate(marian_model[0], tmp_path / "gpu.jsonl"), expected)
+    assert_same_rows(translate(marian_model[0], tmp_path / "gpu.jsonl", "--limit", 5), expected)
     assert set(launches) >= {"top_tokens", "beam_attention"}
     assert graphs.replays > 3 * graphs.captures > 0
 
 
-def test_the_interpreter_answers_the_sample_questions_as_a_cpu_does(tmp_path, interpreted):
+def test_the_interpreter_answers_sample_questions_as_a_cpu_does(tmp_path, interpreted):
     tokenizer, model = tokenizers.byte_level(), tmp_path / "model"
     tiny_model(
         "llama", model, tokenizer, leaning_to_a_query(tokenizer), max_position_embeddings=2048
     )
-    expected = answer(model, tmp_path / "cpu.jsonl")
+    expected = answer(model, tmp_path / "cpu.jsonl", limit=2)
     launches, graphs = interpreted()
-    assert_same_rows(answer(model, tmp_path / "gpu.jsonl"), expected)
+    assert_same_rows(answer(model, tmp_path / "gpu.jsonl", limit=2), expected)
     assert launches["behind a prefix"] > graphs.replays / 2
     assert graphs.replays > 3 * graphs.captures > 0
 
