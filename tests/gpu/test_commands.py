@@ -90,7 +90,8 @@ def save_without_weights(folder, family, tokenizer, generation):
 
 
 def test_a_file_is_translated_at_opus_mts_size(tmp_path, monkeypatch):
-    generation = {"bad_words_ids": [[1]], "renormalize_logits": True, "max_length": 512}
+    # A search for a lost number gets no made-up logits, so it runs to the length limit.
+    generation = {"bad_words_ids": [[1]], "renormalize_logits": True, "max_length": 24}
     tokenizer = tokenizers.marian(tmp_path / "pieces")
     model = save_without_weights(tmp_path / "model", "marian", tokenizer, generation)
     with MetaGpu(monkeypatch, len(tokenizer), eos_bias=0.5) as gpu:
