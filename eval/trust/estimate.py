@@ -85,7 +85,7 @@ if __name__ == "__main__":
         Path(sys.argv[1], "wmt14", f"newstest2014.{side}").read_text().rstrip("\n").split("\n")
         for side in ("en", "de")
     )
-    report(
-        translated(texts[TESTED:], references[TESTED:], "int8"),
-        translated(texts[:TESTED], references[:TESTED], "float32"),
-    )
+    tested = translated(texts[:TESTED], references[:TESTED], "float32")
+    fitted = translated(texts[TESTED:], references[TESTED:], "int8")
+    print(sacrebleu.corpus_bleu([row.translation for row in tested + fitted], [references]))
+    report(fitted, tested)

@@ -4,7 +4,9 @@ python eval/trust/strings.py DATA
 """
 
 import json
+import math
 import re
+import statistics
 import sys
 from collections import Counter
 from pathlib import Path
@@ -14,6 +16,7 @@ import sacrebleu
 from lxml import etree
 
 import beamkit
+from beamkit.tasks.translate.estimate import UNSURE_BELOW, estimate
 
 MODEL = "google-t5/t5-small"
 KEPT = re.compile(
@@ -50,6 +53,18 @@ def is_broken(text: str, translation: str) -> bool:
     return ours != theirs or bool(_numbers(text) - _numbers(translation))
 
 
+def print_estimates(rows: list[dict], known: dict[str, str]) -> None:
+    chrf, confidences, estimates = [], [], []
+    for row in rows:
+        if logprobs := row["nbest"][0]["token_logprobs"]:
+            chrf.append(sacrebleu.sentence_chrf(row["prediction"], [known[row["text"]]]).score)
+            confidences.append(math.exp(statistics.mean(logprobs)))
+            estimates.append(estimate(row["text"], row["prediction"], logprobs))
+    for name, values in (("Confidence", confidences), ("The estimate", estimates)):
+        print(f"{name} correlates {statistics.correlation(values, chrf):.2f} with chrF")
+    print(f"{statistics.mean(one < UNSURE_BELOW for one in estimates):.0%} are unsure")
+
+
 def main(data: Path) -> list[dict]:
     known = pairs(data / "documents")
     rows = beamkit.translate(list(known), "en", "de", model=MODEL).to_list()
@@ -59,6 +74,7 @@ def main(data: Path) -> list[dict]:
     chrf = sacrebleu.corpus_chrf([row["prediction"] or "" for row in rows], [list(known.values())])
     flagged = sum(bool(row["flags"] or row["error"]) for row in broken)
     print(f"{len(rows)} strings, {len(broken)} broken, {flagged} of those flagged; {chrf}")
+    print_estimates([row for row in rows if row["nbest"]], known)
     print(Counter(flag for row in rows for flag in row["flags"]))
     return rows
 

@@ -24,8 +24,8 @@ UnsureBelow = Annotated[
 ]
 
 # In the order of `signs`.
-_WEIGHTS = (97.5, -160.4, 12.0, -66.1)
-_WEIGHTS_WITH_BACKWARD = (98.4, -148.3, 11.6, -68.0, -8.0)
+_WEIGHTS = (97.5, -160.5, 12.0, -63.5)
+_WEIGHTS_WITH_BACKWARD = (98.4, -149.0, 11.6, -64.9, -7.6)
 _WORD = re.compile(r"\w+")
 _LONGEST_COMMON_WORD = 3  # two languages may share one by chance: in, so, an
 # Of one token. A model's rarest choices are mostly names, and no worse than its other doubts.
