@@ -56,10 +56,11 @@ def identity(
     """The record, and digests of what is read. The device, batch size and workers do not count."""
     written = [job.output, job.stats, getattr(job.task, "report", None)]
     models = [record["model"], record["lora"], *job.engine_options.ensemble]
+    models += map(record["task"].get, ("rerank_model", "estimate_model"))
     return {
         **{name: value for name, value in record.items() if name != "device"},
         "given": plain(job.params),
         "input": rows_digest(source, record["columns"]),
-        "model_files": files_digest([*models, record["task"].get("rerank_model")], written),
+        "model_files": files_digest(models, written),
         "other_files": files_digest(other_files, written),
     }
