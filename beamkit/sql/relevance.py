@@ -16,6 +16,7 @@ _NAME, _COLUMN, _COMMENT, _VALUE = 3.0, 1.0, 0.6, 0.8
 # join needs the tables in between, which the question seldom names.
 _NEAR, _FAR = 0.6, 0.3
 _MOST_CONSIDERED = 60
+_LEAST_SHARE = 0.4  # of the best table's points; the others only cost time, and mislead
 _MOST_LINKS = 30  # of a table that nearly every other refers to
 _DETAILED_TABLES, _DETAILED_COLUMNS = 2, 12
 
@@ -82,8 +83,10 @@ class Relevance:
         best = [at for at, _ in own.most_common(_MOST_CONSIDERED)]
         considered = {*best, *(other for at in best[:count] for other in self._near[at])}
         considered = considered or set(range(min(count, len(self._near))))
-        ranked = heapq.nlargest(count, sorted(considered), lambda at: self._score(at, asked))
-        return [self._schema.tables[at] for at in ranked]
+        scores = {at: self._score(at, asked) for at in sorted(considered)}
+        ranked = heapq.nlargest(count, scores, scores.__getitem__)
+        least = _LEAST_SHARE * scores[ranked[0]]
+        return [self._schema.tables[at] for at in ranked if scores[at] >= least]
 
 
 def _brief(table: Table, asked: set[str], keys: set[str], most: int) -> Table:

@@ -18,7 +18,6 @@ from beamkit.sql.catalog import Database
 from beamkit.sql.fit import Fit
 from beamkit.sql.grammar import Joining, query_grammar
 from beamkit.sql.prompt import FENCE, Question
-from beamkit.sql.schema import Schema
 from beamkit.tasks.chat import Chat
 from beamkit.tasks.reasoning import reason_first
 from beamkit.tasks.solver import Search, Searching, Solver, Solving, entry, text_of
@@ -115,7 +114,7 @@ class SqlSolver(Solver):
             yield future
         future.result()
 
-    def _find(self, search: Search, schema: Schema, candidates: Candidates) -> Searching[Result]:
+    def _find(self, search: Search, prompt: SqlPrompt, candidates: Candidates) -> Searching[Result]:
         """Fills `candidates`, and gives the last search's result."""
         params, checks = search.params, self._task.rerank != "none"
 
@@ -123,7 +122,7 @@ class SqlSolver(Solver):
             own = replace(params, beam_width=beams, n_best=beams)
             if self._task.grammar:
                 joins = joins if self._repairs else "needed"
-                grammar = query_grammar(schema, self._prompter.in_fence, strict, joins)
+                grammar = query_grammar(prompt.schema, self._prompter.in_fence, strict, joins)
                 own = replace(own, constraints=replace(own.constraints, grammar=grammar))
             (result,) = yield [search._replace(params=own)]
             yield from self._judge(candidates, result, number)
@@ -132,13 +131,15 @@ class SqlSolver(Solver):
         width = params.beam_width or 1
         groups = params.strategy.groups if isinstance(params.strategy, DiverseGroups) else 1
         wider = min(_WIDER * width, MAX_BEAM_WIDTH // groups * groups)
-        result = first = yield from attempt(1, width, strict=True, joins="needed")
+        # Among tables that were only guessed at, many a column has no way to the others.
+        joins: Joining = "optional" if prompt.is_narrowed else "needed"
+        result = first = yield from attempt(1, width, strict=True, joins=joins)
         if self._task.grammar and first.hypotheses and _was_overruled(first.hypotheses[0]):
             yield from attempt(2, width, strict=False, joins="optional")
         if (checks or not first.hypotheses) and not candidates.any_usable and wider > width:
             strict = self._repairs or bool(first.hypotheses)
             # At a dead end a model joins tables at random, or for ever. The keys do that better.
-            joins: Joining = "optional" if first.hypotheses else "none"
+            joins = "optional" if first.hypotheses else "none"
             result = yield from attempt(2, wider, strict, joins)
         return result
 
@@ -152,7 +153,7 @@ class SqlSolver(Solver):
         checks, counted = task.rerank != "none", isinstance(self.params.strategy, Sampling)
         fit = asked.fit() if task.rerank == "vote" else None
         candidates = Candidates(database, checks, counted, fit, task.answers or 0, self._repairs)
-        result = yield from self._find(search, prompt.schema, candidates)
+        result = yield from self._find(search, prompt, candidates)
         if not (ranked := candidates.ranked(task.rerank)):
             raise RowError(result.error)
         best, nbest = ranked[0], [_entry(one) for one in ranked[: self._kept]]
