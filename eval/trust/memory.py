@@ -48,7 +48,7 @@ def main(data: Path, folder: Path) -> None:
     without, with_it = (times[0] + times[3]) / 2, (times[1] + times[2]) / 2
     print(f"{ROWS} rows: {without:.2f} s, and {with_it:.2f} s with it", times)
 
-    # The difference is within the noise, so here are the lookups alone.
+    # Those times are noisy, so here are the lookups alone.
     from beamkit.formats.files import Files
     from beamkit.tasks.translate import Translate
 
