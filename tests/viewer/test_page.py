@@ -38,7 +38,7 @@ SPECIAL = {
         gold="Die rote Pforte ist offen.",
     ),
     230: result("The window is red (c++).", "Das Fenster ist rot (c++).", flags=["copied"]),
-    450: result("A long text.", error="It has too many tokens."),
+    450: result("A long\r\ntext.", error="It has too many tokens."),
     4321: result("Take bus seven.", "Nimm Bus acht.", flags=["numbers_changed"]),
     5000: result("We cannot tell you.", "Wir sagen es nie.", percent=10),
     6000: result("Anna goes home.", "Anna הולכת הביתה עכשיו", "Anna הולכת לבית שלה"),
@@ -113,7 +113,7 @@ def test_each_flag_has_a_filter(user):
         "copied": [230],
         "failed": [450],
         "numbers_changed": [4321],
-        "unsure": [5000],
+        "unsure": [5000, 7000],  # the second was left untranslated
         "any-flag": [230, 450, 4321, 5000, 7000],
     }.items():
         user.control("Filter").select_option(name)
@@ -194,7 +194,7 @@ def test_it_fits_the_screen_and_text_stays_text(user):
     assert user.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     texts = user.page.locator('[data-row="7000"] .text, .hypothesis .text')
     assert min(texts.evaluate_all("(all) => all.map((x) => x.clientWidth)")) > 250
-    assert user.row(7000).locator(".text, .tag").all_inner_texts() == [MARKUP] * 3
+    assert user.row(7000).locator(".text, .tag").all_inner_texts() == [*[MARKUP] * 3, "unsure"]
     assert user.page.locator("img, .rows b").count() == 0
 
 
@@ -222,9 +222,9 @@ def test_corrections_outlast_a_reload_and_are_saved(user, tmp_path):
     user.details(230).locator('button:text-is("Take back")').click()
     user.page.reload()
     user.control("Filter").select_option("corrected")
-    right = {17: "Die Tür ist weit offen.", 450: f"Ein Text.\n{MARKUP}"}
+    right = {17: "Die Tür ist weit offen.", 450: f"Ein Text.\r\n{MARKUP}"}
     assert user.numbers() == list(right)
-    shown = user.page.locator(".row .column-prediction").all_inner_texts()
+    shown = user.page.locator(".row .column-prediction").all_text_contents()
     assert shown == list(right.values())
     saved = commands.read_jsonl(user.save(tmp_path / "saved.jsonl"))
     assert [(row["text"], row["prediction"]) for row in saved] == [
