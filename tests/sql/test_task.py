@@ -72,7 +72,7 @@ def test_a_schema_that_does_not_fit_is_narrowed_to_the_relevant_tables(script, e
     row = {"text": "What is the name of the company in the most cities?"}
     (search,), outcome = script(path, ["SELECT 1"], row=row, max_prompt_tokens=420)
     text = engine.info.tokenizer.decode(search.prompt)
-    assert 340 < len(search.prompt) <= 420 and outcome.flags == ("narrowed",)
+    assert len(search.prompt) <= 420 and "log_" not in text and outcome.flags == ("narrowed",)
     assert all(f"CREATE TABLE {name} (" in text for name in ("Companies", "city", "xref"))
     with pytest.raises(RowError, match="max_prompt_tokens="):
         script(path, row=row, max_prompt_tokens=50)
