@@ -5,6 +5,7 @@ Where a test is of what the model writes, its replies are scripted.
 
 import json
 import sqlite3
+from concurrent.futures import Future
 from dataclasses import replace
 
 import pytest
@@ -73,7 +74,11 @@ def play(task, info, *replies, template=QWEN3, params=BeamParams(), text="Go on.
             settings.append(search.params)
             tokens = info.encode(reply, special_tokens=False)
             shown = info.tokenizer.decode(tokens, skip_special_tokens=True)
-            (search,) = steps.send([Result(0, [Hypothesis(shown, -1.0, -1.0, tokens, [], "stop")])])
+            asked = steps.send([Result(0, [Hypothesis(shown, -1.0, -1.0, tokens, [], "stop")])])
+            if isinstance(asked, Future):  # a query is still running
+                asked.result()
+                asked = steps.send([])
+            (search,) = asked
     except StopIteration as stop:
         return prompts, settings, stop.value
     finally:
