@@ -190,7 +190,9 @@ def test_no_task_lets_a_row_end_its_turn(job, monkeypatch):
             text, "en", "de", protect=False, split=False, **options
         ),
         "summarize": lambda: package.summarize(text, **options),
-        "sql": lambda: package.text_to_sql(text, MODEL.parent / "pets.sqlite", **options),
+        "sql": lambda: package.text_to_sql(
+            text, MODEL.parent / "pets.sqlite", demonstrations=False, **options
+        ),
     }[job]()
     assert [token for token in prompts[0] if token in (0, 2)] == [0, 2, 0]
     assert text in engine.info.tokenizer.decode(prompts[0])
