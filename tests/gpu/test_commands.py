@@ -90,12 +90,12 @@ def save_without_weights(folder, family, tokenizer, generation):
 
 
 def test_a_file_is_translated_at_opus_mts_size(tmp_path, monkeypatch):
-    # A search for a lost number gets no made-up logits, so it runs to the length limit.
-    generation = {"bad_words_ids": [[1]], "renormalize_logits": True, "max_length": 24}
+    generation = {"bad_words_ids": [[1]], "renormalize_logits": True, "max_length": 512}
     tokenizer = tokenizers.marian(tmp_path / "pieces")
     model = save_without_weights(tmp_path / "model", "marian", tokenizer, generation)
     with MetaGpu(monkeypatch, len(tokenizer), eos_bias=0.5) as gpu:
-        rows = translate(model, tmp_path / "out.jsonl")
+        # Only the fused kernel makes logits up, and a search for a lost number goes without it.
+        rows = translate(model, tmp_path / "out.jsonl", "--no-protect")
     assert [row["text"] for row in rows] == NEWS.read_text().splitlines()
     assert not any(row["error"] for row in rows)
     assert gpu.launches["graph"] > gpu.launches["_top_tokens"] > 10
