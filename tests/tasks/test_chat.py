@@ -64,7 +64,7 @@ def db(tmp_path):
 
 def play(task, info, *replies, template=QWEN3, params=BeamParams(), text="Go on."):  # noqa: B008
     """The prompts as text, the searches' settings and the outcome, if the model says `replies`."""
-    info.tokenizer.chat_template = template
+    info.tokenizer.chat_template = info.light_tokenizer.chat_template = template
     solver, prompts, settings = task.solver(info, params), [], []
     steps = solver.solve({"text": text})
     try:
@@ -100,6 +100,7 @@ def test_thinking_is_off_in_every_task(info, db, template):
 def test_reasoning_that_was_asked_for_is_not_the_answer(info, template, start, special):
     if special:
         info.tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
+        info.light_tokenizer = info.tokenizer
     task = Translate("en", "de", chat_args=THINKING)
     (prompt,), _, outcome = play(task, info, f"{start}Hm.\n</think>\n\nWeiter.", template=template)
     assert "</think>" not in prompt and outcome.prediction == "Weiter."
