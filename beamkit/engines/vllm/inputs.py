@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import vllm
 from vllm import SamplingParams
 from vllm.inputs import mm_input, tokens_input
 from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems, PlaceholderRange
@@ -62,6 +63,9 @@ def sampling_params(spec: SearchSpec, catalogue: str | None = None) -> Any:
 def scoring_input(info: ModelInfo, text: GivenText) -> tuple[Any, Any]:
     """The prompt and the parameters. Under its salt, the cache holds the context and no more."""
     shared = 0 if info.is_encoder_decoder else len(text.context)
+    # From 0.35 on, vLLM reads its cache only as far as the first position that it is to score.
+    needs_start = shared and vllm.__version_tuple__[:2] >= (0, 35)
+    start = {"prompt_logprob_start": shared} if needs_start else {}
     params = SamplingParams(
         temperature=0,
         max_tokens=1,
@@ -72,6 +76,7 @@ def scoring_input(info: ModelInfo, text: GivenText) -> tuple[Any, Any]:
         output_kind=RequestOutputKind.FINAL_ONLY,
         extra_args={wire.SHARED_KEY: b"%d" % shared},
         skip_clone=True,
+        **start,
     )
     if info.is_encoder_decoder:
         return encoder_decoder_input(text.context, text.lead + text.target), params

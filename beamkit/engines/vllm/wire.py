@@ -16,9 +16,8 @@ from beamkit.search.trellis import Path
 from beamkit.types import SearchSpec
 
 KEY = "beamkit"
-SHARED_KEY = (
-    "beamkit_shared"  # of a text to score: how many of its tokens may enter the prefix cache
-)
+# Of a text to score: how many of its tokens may enter the prefix cache.
+SHARED_KEY = "beamkit_shared"
 _STRATEGIES = {kind.__name__: kind for kind in get_args(Strategy)}
 
 
