@@ -97,6 +97,10 @@ class Journal:
         self._synced = time.monotonic()
         self._begun = False
 
+    @property
+    def is_first_release(self) -> bool:
+        return _MARK not in self._header
+
     def replay(self) -> Iterator[Event]:
         """What is recorded, up to any damage, which is cut off. Read it all before `add`."""
         good = 0
@@ -144,6 +148,11 @@ def open_journal(
                 warn(
                     "The interrupted run was an earlier release's, which did not record "
                     "--base-url, --served-model or --vllm-arg. If they differed, pass --restart."
+                )
+            elif journal.is_first_release:
+                warn(
+                    "The interrupted run was an earlier release's. Its rows are kept, and the "
+                    "others get today's prompts and checks. --restart does them all alike."
                 )
             yield journal
     except BaseException:

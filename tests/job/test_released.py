@@ -24,12 +24,23 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("task", JOBS)
 def test_a_released_journal_resumes(task):
     (journal,) = Path().glob(f".{task}.jsonl.journal/*.log")
-    finished = journal.read_bytes().count(b'"outcome"')
+    records = [json.loads(line[9:]) for line in journal.read_bytes().splitlines()]
+    finished = {record["row"] for record in records if "outcome" in record}
     result = beamkit(*JOBS[task], "-o", f"{task}.jsonl", "--stats", "stats.json")
-    assert json.loads(Path("stats.json").read_text())["resumed_rows"] == finished > 0
+    assert json.loads(Path("stats.json").read_text())["resumed_rows"] == len(finished) > 0
     assert "Starting again" not in result.stderr and not journal.exists()
-    rows, released = read_jsonl(f"{task}.jsonl"), read_jsonl(f"results/{task}.jsonl")
-    assert_same_rows(rows, released)
+    assert "earlier release's. Its rows are kept" in result.stderr
+    expected = read_jsonl(f"results/{task}.jsonl")
+    if task == "sql":  # whose default prompt has gained worked queries
+        beamkit(*JOBS[task], "-o", "today.jsonl")
+        today = enumerate(read_jsonl("today.jsonl"))
+        expected = [expected[index] if index in finished else row for index, row in today]
+    assert_same_rows(read_jsonl(f"{task}.jsonl"), expected)
+
+
+def test_without_worked_queries_sql_gives_the_released_result():
+    beamkit(*JOBS["sql"], "--no-demonstrations", "-o", "today.jsonl")
+    assert_same_rows(read_jsonl("today.jsonl"), read_jsonl("results/sql.jsonl"))
 
 
 def test_a_journal_from_before_a_setting_existed_resumes_while_that_is_off():
