@@ -7,12 +7,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from tests.support import tokenizers
-from tests.support.models import tiny_model
 
 WORDS = " ".join(tokenizers.CORPUS[:12]).replace(".", "").replace(",", "").lower().split()
 
 
 def make_model(folder: Path) -> str:
+    from tests.support.models import tiny_model
+
     tokenizer = tokenizers.marian(folder / "pieces")
     sizes = {"encoder_layers": 1, "decoder_layers": 1}
     tiny_model("marian", folder / "model", tokenizer, {"max_length": 6}, **sizes)

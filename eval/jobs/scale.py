@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from common import make_model, translate, write_rows
@@ -28,7 +29,10 @@ def measure(folder: Path, model: str, count: int, suffix: str) -> tuple[float, f
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        model, suffix = make_model(Path(temporary)), [*sys.argv, ".parquet"][1]
+        suffix = [*sys.argv, ".parquet"][1]
+        # A child's peak starts at its parent's size, so this process must stay small.
+        with ProcessPoolExecutor(1) as apart:
+            model = apart.submit(make_model, Path(temporary)).result()
         none, small, large = (
             measure(Path(temporary), model, count, suffix) for count in (0, 20_000, 200_000)
         )
