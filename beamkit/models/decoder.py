@@ -207,7 +207,3 @@ class Decoder(Stack):
         cross = self.blocks[layer].cross
         assert cross is not None
         return cross.kv(encodings).unflatten(1, (2, self.kv_heads, -1))
-
-    def logits(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        """[N, V]."""
-        return self.head(self.hidden(tokens, positions, attention))

@@ -51,7 +51,7 @@ def test_time_goes_to_the_innermost_part_and_the_parts_add_up_to_the_step(chat_m
 
     monkeypatch.setattr("beamkit.diagnostics.bench.clock", lambda device: now[0])
     monkeypatch.setenv("BEAMKIT_KERNELS", "off")
-    taking(100, Decoder, "logits")
+    taking(100, Decoder, "hidden")
     taking(10, TableAttention, "attend")  # in each of two layers, within the model
     taking(3, BeamSearch, "step")
     taking(0.5, GuideRules, "consult")  # within the selection

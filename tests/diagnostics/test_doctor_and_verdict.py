@@ -52,8 +52,8 @@ def test_doctor_writes_a_report_even_if_it_is_cut_short(tmp_path, monkeypatch):
 
 
 def test_doctor_fails_an_engine_that_computes_wrongly(monkeypatch):
-    logits = Decoder.logits
-    monkeypatch.setattr(Decoder, "logits", lambda *arguments: logits(*arguments) * 1.02)
+    hidden = Decoder.hidden
+    monkeypatch.setattr(Decoder, "hidden", lambda *arguments: hidden(*arguments) * 1.02)
     assert doctor("--engine", "embedded") == (
         1,
         {"embedded, llama": "failed", "embedded, bart": "failed"},

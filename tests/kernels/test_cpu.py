@@ -38,6 +38,7 @@ def test_every_kernel_is_trusted():
         "panel_product",
         "int8_product",
         "bfloat16_product",
+        "refine_best",
         "write_cells",
         "gathered_attention",
         "rms_norm",

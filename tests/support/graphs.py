@@ -4,12 +4,14 @@ As on a GPU, a replay sees no new host value and no tensor that has been replace
 fails if it reads a value back.
 """
 
+from functools import partial
+
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from beamkit.engines.embedded import graphs
-from beamkit.kernels.gate import Kernel
+from beamkit.kernels import gate
 
 READS_BACK = {"item", "_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "allclose"}
 
@@ -45,15 +47,15 @@ class TapedGraphs:
 
     def __init__(self, monkeypatch):
         self.captures = self.replays = 0
-        self._tape, fast = None, Kernel.fast
+        self._tape, launcher = None, gate._launcher
 
         def launch(kernel, *args):
             if self._tape is None:
-                return fast(kernel, *args)
+                return kernel(*args)
             with _disable_current_modes():  # a kernel is one operation
-                return self._tape.call(fast, (kernel, *args), {})
+                return self._tape.call(kernel, args, {})
 
-        monkeypatch.setattr(Kernel, "fast", launch)
+        monkeypatch.setattr(gate, "_launcher", lambda *which: partial(launch, launcher(*which)))
         monkeypatch.setattr(graphs, "recorder_for", lambda device: self._record)
 
     def _record(self, work):

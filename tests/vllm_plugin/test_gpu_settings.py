@@ -109,7 +109,7 @@ def test_a_float32_checkpoint_stays_float32_on_a_gpu_with_a_note(chat_model, mon
     with pytest.warns(UserWarning, match="no tensor cores. With --dtype b?float16"):
         assert vllm_engine._llm_arguments(info, EngineOptions())["dtype"] == "float32"
     assert vllm_engine._llm_arguments(info, EngineOptions(dtype="float16"))["dtype"] == "float16"
-    info.config.dtype = vllm_engine.torch.bfloat16
+    info.facts = info.facts._replace(dtype="bfloat16")
     assert "dtype" not in vllm_engine._llm_arguments(info, EngineOptions())
 
 
