@@ -288,6 +288,15 @@ def grammar_can_hold(schema: Schema) -> bool:
     return sum(len(name.encode()) for name in names) <= _MOST_CHARACTERS
 
 
+def _with_short_lists(rules: str) -> str:
+    """Where nothing is joined, the bits of WANTED are free to count the items of a list."""
+    counted = (
+        f"comma item<+WANTED{n}> %if !ONE !WANTED{n}" + f" WANTED{n - 1}" * (n > 0)
+        for n in range(_SLOTS)
+    )
+    return rules.replace("comma item<> %if !ONE", "\n    | ".join(counted))
+
+
 @functools.lru_cache(64)
 def query_grammar(
     schema: Schema, in_block: bool = False, strict: bool = False, joins: Joining = "needed"
@@ -295,12 +304,12 @@ def query_grammar(
     """`strict` takes fewer spellings, and so can refuse a wrong name at its first letters.
 
     Unless `joins` are needed, a query may end while FROM lacks the table of a listed column, for a
-    repair to join.
+    repair to join. "none" is for a model that never ended a query, so it bounds the list too.
     """
     start = "start: in_block" if in_block else "start: anywhere"
     rules = ["\n".join(_dialect_rules(schema.dialect, strict))]
     rules += [] if strict else [_with_any_names(rules[0])]
     text = "\n".join([start, *rules, *_schema_rules(schema, strict)])
     if joins == "none":
-        text = re.sub(r"(?m)^joins<>:.*(\n +\|.*)*", "joins<>: clauses<>", text)
+        text = _with_short_lists(re.sub(r"(?m)^joins<>:.*(\n +\|.*)*", "joins<>: clauses<>", text))
     return _expand(text if joins == "needed" else re.sub(r"( %if)? !WANTED !LACKS", "", text))

@@ -136,6 +136,19 @@ def test_a_model_that_joined_for_ever_leaves_the_joins_to_the_keys(script):
     assert rows_of(outcome.prediction) == rows_of(joined)
 
 
+def test_a_model_that_listed_columns_for_ever_is_made_to_go_on(script):
+    def listing(count):
+        return f"SELECT {', '.join(f'T{n}.city' for n in range(count))} FROM customers AS T0"
+
+    searches, outcome = script(SHOP, [], [listing(13)])
+    last = LLMatcher(BYTES, searches[-1].params.constraints.grammar)
+    assert all(accepts(last, f"{listing(count)};") for count in (1, 2, 13))
+    assert not accepts(last, f"{listing(15)};")
+    assert {row[0] for row in rows_of(outcome.prediction)} == {
+        city for (city,) in rows_of("SELECT city FROM customers")
+    }
+
+
 def test_flags(script):
     assert script(SHOP, ["SELECT 1"])[1].flags == ()
     assert script(SHOP, ["SELECT 1 WHERE 0"])[1].flags == ("empty_result",)
