@@ -37,8 +37,8 @@ def statuses(status):
     return {one["name"]: one["status"] for one in found if one["topic"] in ("kernel", "engine")}
 
 
-def with_attention(monkeypatch, launch):
-    launcher = gate._launcher
+def with_attention(monkeypatch, graphs, kernel):
+    launcher, launch = gate._launcher, graphs.taped(kernel)
     monkeypatch.setattr(
         gate, "_launcher", lambda name, on: launch if "attention" in name else launcher(name, on)
     )
@@ -64,7 +64,7 @@ def test_it_fails_a_kernel_that_lets_beams_see_each_others_cells(graphs, monkeyp
     def unmasked(q, kv, groups, mask, *outputs):
         attention.launch(q, kv, groups, CellMask(None, *mask[1:]), *outputs)
 
-    with_attention(monkeypatch, unmasked)
+    with_attention(monkeypatch, graphs, unmasked)
     monkeypatch.setattr(doctor.precision, "half_dtype", lambda device: None)
     found = statuses(1)
     # The engine's results are right, on the reference. That it fell back is the finding.
@@ -80,6 +80,6 @@ def test_it_fails_a_kernel_that_goes_wrong_only_in_a_real_search(graphs, monkeyp
             return
         attention.launch(q, kv, groups, mask, out, log_mass)
 
-    with_attention(monkeypatch, forgetful)
+    with_attention(monkeypatch, graphs, forgetful)
     found = statuses(1)
     assert [name for name in found if found[name] == "failed"] == ["embedded, llama, float16"]

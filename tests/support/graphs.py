@@ -4,8 +4,6 @@ As on a GPU, a replay sees no new host value and no tensor that has been replace
 fails if it reads a value back.
 """
 
-from functools import partial
-
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
@@ -48,15 +46,17 @@ class TapedGraphs:
     def __init__(self, monkeypatch):
         self.captures = self.replays = 0
         self._tape, launcher = None, gate._launcher
+        monkeypatch.setattr(gate, "_launcher", lambda *which: self.taped(launcher(*which)))
+        monkeypatch.setattr(graphs, "recorder_for", lambda device: self._record)
 
-        def launch(kernel, *args):
+    def taped(self, kernel):
+        def launch(*args):
             if self._tape is None:
                 return kernel(*args)
             with _disable_current_modes():  # a kernel is one operation
                 return self._tape.call(kernel, args, {})
 
-        monkeypatch.setattr(gate, "_launcher", lambda *which: partial(launch, launcher(*which)))
-        monkeypatch.setattr(graphs, "recorder_for", lambda device: self._record)
+        return launch
 
     def _record(self, work):
         self.captures += 1
