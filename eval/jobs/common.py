@@ -12,7 +12,7 @@ WORDS = " ".join(tokenizers.CORPUS[:12]).replace(".", "").replace(",", "").lower
 
 
 def make_model(folder: Path) -> str:
-    from tests.support.models import tiny_model
+    from tests.support.models import tiny_model  # with torch, which scale.py must stay without
 
     tokenizer = tokenizers.marian(folder / "pieces")
     sizes = {"encoder_layers": 1, "decoder_layers": 1}
