@@ -29,6 +29,8 @@ class Request:
     shared_tokens: int = 0
     targets: Sequence[Prompt] | None = None
     for_reranker: bool = False  # within a job that has a second model
+    # If not, an engine may leave an unconstrained search's texts empty, for the caller to make.
+    with_text: bool = True
 
 
 @dataclass(frozen=True)

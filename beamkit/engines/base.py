@@ -120,7 +120,7 @@ class Engine(ABC):
         self.close()
 
 
-def hypothesis(info: ModelInfo, spec: SearchSpec, path: Path) -> Hypothesis:
+def hypothesis(info: ModelInfo, spec: SearchSpec, path: Path, with_text: bool = True) -> Hypothesis:
     """Give a finished path its text and its finish reason."""
     tokens = path.token_ids
     forced = len(tokens) == spec.max_tokens and spec.forced_eos_id is not None
@@ -134,5 +134,5 @@ def hypothesis(info: ModelInfo, spec: SearchSpec, path: Path) -> Hypothesis:
         if cuts := [at for stop in spec.constraints.stop if (at := text.find(stop)) >= 0]:
             text, reason = text[: min(cuts)], "stop"
     else:
-        text = "" if info.light_tokenizer is None else info.decode(body)
+        text = info.decode(body) if with_text and info.light_tokenizer is not None else ""
     return Hypothesis(text, path.score, path.logprob, tokens, path.token_logprobs, reason)
