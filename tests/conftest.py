@@ -21,7 +21,10 @@ collect_ignore = (
 )
 
 if os.environ.get("TRITON_INTERPRET") == "1":
-    swap_once_in_a_launch(importlib.import_module("triton.runtime.interpreter"))
+    from tests.support.fp8_interpreter import convert_fp8_by_torch
+
+    swap_once_in_a_launch(interpreter := importlib.import_module("triton.runtime.interpreter"))
+    convert_fp8_by_torch(interpreter)
 
 
 @pytest.fixture(params=["auto", "off"])

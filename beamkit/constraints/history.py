@@ -2,7 +2,7 @@
 
 `history` [N, T] holds each beam's prompt and generated tokens, aligned to the right and padded
 with -1, so that "the last n tokens" is the same slice for every row. `rows` [N] says which row of
-`logprobs` each beam has. All edits are in place.
+`logprobs` each beam has.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ PAD = -1
 def penalize_repeats(
     logprobs: Tensor, rows: Tensor, history: Tensor, penalty: Tensor, offset: Tensor
 ) -> None:
-    """The repetition penalty of Keskar et al. 2019, applied to `logprobs + offset` (all [N])."""
+    """The penalty of Keskar et al. 2019, in place, on `logprobs + offset` (all [N])."""
     seen = torch.where(history == PAD, history[:, -1:], history)
     before = logprobs[rows[:, None], seen] + offset[:, None]
     after = torch.where(before < 0, before * penalty[:, None], before / penalty[:, None])
@@ -33,11 +33,8 @@ class SequenceBias:
         self._leads, self._last = sequences[:, :-1], sequences[:, -1]
         self._bias = torch.tensor([bias for _, bias in entries]).to(device)
 
-    def apply(self, logprobs: Tensor, rows: Tensor, history: Tensor | None) -> None:
-        """`history` must have `context` columns or more, and is not needed if that is 0."""
-        places = torch.add(self._last, rows[:, None], alpha=logprobs.shape[1])
-        added = self._bias.expand_as(places)
-        if history is not None:
-            tail = history[:, None, history.shape[1] - self.context :]
-            added = torch.where(((tail == self._leads) | (self._leads == PAD)).all(-1), added, 0)
-        logprobs.view(-1).index_add_(0, places.flatten(), added.flatten())
+    def edits(self, history: Tensor) -> tuple[Tensor, Tensor]:
+        """Tokens and amounts [N, sequences]. `history` must have `context` columns or more."""
+        tail = history[:, None, history.shape[1] - self.context :]
+        amount = torch.where(((tail == self._leads) | (self._leads == PAD)).all(-1), self._bias, 0)
+        return self._last.expand_as(amount), amount

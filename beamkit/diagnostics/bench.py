@@ -1,7 +1,6 @@
 """One step of an exact batch on the embedded engine, timed part by part."""
 
 import contextlib
-import dataclasses
 import random
 import statistics
 import time
@@ -12,8 +11,7 @@ from typing import Literal, NamedTuple
 
 import torch
 
-from beamkit.engines.embedded.admission import Ticket, ticket_for
-from beamkit.engines.embedded.budget import Load
+from beamkit.backends.tickets import Ticket, Tickets
 from beamkit.engines.embedded.engine import EmbeddedEngine
 from beamkit.engines.options import format_bytes
 from beamkit.errors import UnsupportedError, UsageError
@@ -86,12 +84,12 @@ def tickets(engine: EmbeddedEngine, case: Case) -> list[Ticket]:
         constraints=Constraints(regex=case.regex),
     )
     rng, tokens = random.Random(0), range(engine.info.input_vocab_size)
+    ticket_for = Tickets(engine.info)
 
     def made(index: int) -> Ticket:
-        return ticket_for(engine.info, Request(index, rng.choices(tokens, k=case.context), params))
+        return ticket_for(Request(index, rng.choices(tokens, k=case.context), params))
 
-    load = (first := made(0)).joining(Load(), case.requests - 1)
-    needed = engine.budget.least(dataclasses.replace(load, rows=case.requests * case.width))
+    needed = engine.backend.least(first := made(0), case.requests)
     if needed > engine.budget.bytes:
         raise UnsupportedError(
             f"{case.requests} requests of width {case.width} with a context of {case.context} may "
@@ -107,7 +105,7 @@ def measure(engine: EmbeddedEngine, case: Case) -> Timing:
     # A prefill is repeated on a new batch, and its first run is the warm-up.
     for _ in range(case.repeats + (1 if case.phase == "prefill" else case.generated)):
         if batch is None or case.phase == "prefill":
-            batch = engine.new_batch(watch)
+            batch = engine.backend.new_batch(watch)
             for ticket in entering:
                 batch.add(ticket)
         rows.append(case.requests * case.context if case.phase == "prefill" else batch.live_beams)

@@ -17,11 +17,12 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models
 
+from beamkit.backends.device import pick_device
 from beamkit.engines import parity, precision
-from beamkit.engines.embedded.device import pick_device
 from beamkit.engines.loader import load
 from beamkit.engines.options import dtype_name, format_bytes
 from beamkit.errors import BeamkitError, first_line, import_extra
+from beamkit.kernels.fp8 import fp8_product
 from beamkit.kernels.gate import is_accelerator, why_no_kernels
 from beamkit.kernels.registry import kernels_for
 from beamkit.models.loading import loading
@@ -95,6 +96,8 @@ def _kernels(device: torch.device) -> Iterator[Finding]:
     for kernel in kernels_for(device):
         try:
             kernel.check(device)
+            if fp8_product.exists_for(device):
+                kernel.check(device, fp8=True)
             yield Finding("kernel", kernel.name, f"equals its reference on {device}")
         except Exception as error:
             yield Finding("kernel", kernel.name, first_line(error), "failed")
@@ -158,3 +161,5 @@ def examine(engine: str | None = None, device: str | None = None) -> Iterator[Fi
     if engine != "vllm":
         half = precision.half_dtype(place) if is_accelerator(place) else None
         yield from _checks("embedded", str(place), half)
+        if fp8_product.exists_for(place):
+            yield from (_check("embedded", family, str(place), "fp8") for family in _FAMILIES)

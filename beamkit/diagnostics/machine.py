@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import torch
 
+from beamkit.backends.base import Wishes
+from beamkit.backends.choice import backend_for
 from beamkit.diagnostics.bench import clock
-from beamkit.models.linear import Projection
-from beamkit.models.packing import Packing
+from beamkit.engines.precision import half_dtype
+from beamkit.models.projection import Projection
 
 _TRIALS = 5
 _STREAMED_BYTES = 2**28  # far more than any cache holds
@@ -30,8 +32,8 @@ def _fastest(work: Callable[[], object], device: torch.device) -> float:
 @torch.inference_mode()
 def measure_limits(device: torch.device, dtype: str) -> PeakRates:
     size = 1024 if device.type == "cpu" else 4096
-    int8 = dtype == "int8"
-    packing = Packing.of(device, torch.float32 if int8 else getattr(torch, dtype), int8)
+    wide = {"int8": torch.float32, "fp8": half_dtype(device)}.get(dtype) or getattr(torch, dtype)
+    packing = backend_for(device).packing(device, wide, Wishes(dtype))
     x, weight = torch.randn(2, size, size, device=device, dtype=packing.dtype)
     project = packing.packed(Projection([weight], None))
     streamed = torch.ones(_STREAMED_BYTES // 4, device=device)

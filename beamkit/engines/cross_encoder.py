@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForSequenceClassification
 
+from beamkit.backends.device import pick_device
 from beamkit.engines.base import Engine, EngineSetup
-from beamkit.engines.embedded.device import pick_device
 from beamkit.errors import ModelError, UnsupportedError
 from beamkit.models.info import ModelInfo
 from beamkit.models.loading import loading

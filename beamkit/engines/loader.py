@@ -31,7 +31,8 @@ def load(model: str | os.PathLike[str], engine: str = "auto", **options: Any) ->
 
 def _vllm_suits(info: ModelInfo, options: EngineOptions) -> bool:
     """Without `torch.cuda.is_available()`, after which vLLM's engine could not use the GPU."""
-    if options.lossy or options.ensemble or options.device not in (None, "auto", "cuda"):
+    is_own = options.lossy or options.ensemble or options.dtype == "fp8"
+    if is_own or options.device not in (None, "auto", "cuda"):
         return False
     if not torch.backends.cuda.is_built() or importlib.util.find_spec("vllm") is None:
         return False

@@ -11,7 +11,7 @@ from beamkit.sizes import format_bytes as format_bytes
 from beamkit.sizes import parse_bytes as parse_bytes
 
 ENGINES = ("auto", "embedded", "vllm", "remote")
-DTYPES = ("float32", "bfloat16", "float16", "int8")
+DTYPES = ("float32", "bfloat16", "float16", "int8", "fp8")
 _REMOTE_ONLY = ("base_url", "served_model", "concurrency")
 _LOCAL_ONLY = ("device", "dtype", "lora", "memory_budget", "vllm_args")
 
@@ -102,6 +102,11 @@ class EngineOptions(Settings, panel="Model"):
         if self.lossy and self.engine not in ("auto", "embedded"):
             raise UsageError(
                 f"int8, screening and shortlists are the embedded engine's, not {self.engine}'s."
+            )
+        if self.dtype == "fp8" and self.engine == "vllm":
+            raise UsageError(
+                "--dtype fp8 is the embedded engine's. vLLM has its own: pass --vllm-arg "
+                "quantization=fp8."
             )
         for name in ("screen", "shortlist"):
             if getattr(self, name) and self.dtype not in (None, "float32", "int8"):

@@ -1,6 +1,6 @@
-"""When waiting requests may join a batch whose steps are replayed from CUDA graphs.
+"""When waiting requests may join a batch on an accelerator.
 
-A step that takes in a newcomer runs eagerly, which costs about as much for one as for a hundred.
+Newcomers are read without a graph, which takes as many launches for one as for a hundred.
 """
 
 _SHARE = 4

@@ -19,7 +19,7 @@ _SEARCHES, _TOKENS = 6, 20
 _PARAMS = BeamParams(beam_width=4, n_best=4, max_tokens=_TOKENS, no_repeat_ngram_size=3)
 # For the root mean square of the log-probabilities' errors: at least twice what rounding causes.
 # float32's allows for TF32, which keeps 10 bits as float16 does.
-_TOLERANCE = {"float32": 0.012, "float16": 0.012, "bfloat16": 0.06}
+_TOLERANCE = {"float32": 0.012, "float16": 0.012, "bfloat16": 0.06, "fp8": 0.5}
 _EXACT = 2e-5
 _MOST_SHORTFALL = 0.1
 

@@ -29,6 +29,8 @@ def checkpoint_dtype(info: ModelInfo) -> torch.dtype | None:
 
 def pick_dtype(name: str | None, device: torch.device, info: ModelInfo) -> torch.dtype:
     """float32 on a CPU, where it is exact and mostly fastest; elsewhere the checkpoint's own."""
+    if name == "fp8":  # of all that lies between its products
+        return half_dtype(device)
     if name is not None:
         return torch.float32 if name == "int8" else getattr(torch, name)
     return (device.type != "cpu" and checkpoint_dtype(info)) or torch.float32

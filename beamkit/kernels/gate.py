@@ -23,6 +23,8 @@ Backend = Literal["triton", "cpu"]
 # interpret: Triton's kernels on a CPU too, which takes TRITON_INTERPRET=1.
 SWITCH, _MODES = "BEAMKIT_KERNELS", ("auto", "off", "interpret")
 _TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
+# The two may round a value either way, and FP8's values lie an eighth apart.
+_TOLERANCE[torch.float8_e4m3fn] = 0.13
 
 
 @functools.cache
@@ -76,6 +78,12 @@ def _launcher(module: str, backend: Backend) -> Callable[..., Any]:
     return launch
 
 
+@functools.cache
+def capability(device: torch.device) -> tuple[int, int]:
+    """An NVIDIA GPU's generation. The interpreter and the meta device play an H100."""
+    return torch.cuda.get_device_capability(device) if device.type == "cuda" else (9, 0)
+
+
 def float_types(device: torch.device) -> list[torch.dtype]:
     """Those to check a kernel in. The interpreter, which is NumPy, has no bfloat16."""
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -98,7 +106,8 @@ def _on_host(value: Any) -> Any:
 class Kernel(Generic[Arguments, Output]):
     """`examples` gives arguments to check with, the same at every call.
 
-    If it `multiplies` in its first argument's type, no result is finer than that type.
+    If it `multiplies` in its first argument's type, no result is finer than that type. Its
+    `fp8_examples` are checked only for those who use FP8. It exists only where it `suits`.
     """
 
     def __init__(
@@ -107,38 +116,43 @@ class Kernel(Generic[Arguments, Output]):
         examples: Examples,
         backends: tuple[Backend, ...] = ("triton",),
         multiplies: bool = False,
+        fp8_examples: Examples = lambda device: (),
+        suits: Callable[[torch.device], bool] = lambda device: True,
     ):
+        self.fp8_examples, self._suits = fp8_examples, suits
         self.reference, self.examples, self.backends = reference, examples, backends
         self.name, self._multiplies = reference.__name__.lstrip("_"), multiplies
         self._trusted: dict[tuple[torch.device, Backend | None], bool] = {}
 
     def exists_for(self, device: torch.device) -> bool:
-        return _backend_for(device) in self.backends
+        return _backend_for(device) in self.backends and self._suits(device)
 
     def fast(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Output:
         device = _tensors(args[0])[0].device
         launch = _launcher(self.reference.__module__, _backend_for(device))
         # Triton launches on the current device, wherever its tensors are.
-        with torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
+        elsewhere = device.type == "cuda" and device.index != torch.cuda.current_device()
+        with torch.cuda.device(device) if elsewhere else contextlib.nullcontext():
             output: Output = launch(*args, **kwargs)
         return output
 
-    def check(self, device: torch.device) -> None:
+    def check(self, device: torch.device, fp8: bool = False) -> None:
         """Raises unless the kernel's results, and its edits in place, are the reference's.
 
         The reference runs on the CPU: a GPU may be set to round its float32 products to TF32.
         """
-        references = map(_on_host, self.examples(device))
-        for ours, theirs in zip(self.examples(device), references, strict=True):
+        examples = self.fp8_examples if fp8 else self.examples
+        for ours, theirs in zip(examples(device), map(_on_host, examples(device)), strict=True):
             fast: Any = self.fast
             reference: Any = self.reference
             pairs = _tensors([fast(*ours), ours]), _tensors([reference(*theirs), theirs])
             for found, expected in zip(*pairs, strict=True):
-                rounded = self._multiplies and expected.is_floating_point()
-                close = _TOLERANCE.get((ours[0] if rounded else expected).dtype, 0)
+                close = _TOLERANCE.get(expected.dtype, 0)
+                if self._multiplies and close:
+                    close = max(close, _TOLERANCE[ours[0].dtype])
                 # Not torch.testing, whose first use spends seconds on imports.
-                if found.shape != expected.shape or not found.cpu().allclose(
-                    expected, close, close, True
+                if found.shape != expected.shape or not found.cpu().double().allclose(
+                    expected.double(), close, close, True
                 ):
                     raise RuntimeError("its results differ from its reference's")
 
@@ -146,6 +160,8 @@ class Kernel(Generic[Arguments, Output]):
         if (backend := _backend_for(device)) not in self.backends:
             return False
         if (device, backend) not in self._trusted:
+            if not self._suits(device):
+                return False
             try:
                 self.check(device)
                 self._trusted[device, backend] = True

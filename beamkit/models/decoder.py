@@ -4,17 +4,16 @@ It works on a flat list of tokens, each with its own position, and leaves attent
 So the same pass reads a batch of ragged prompts, or takes a step for beams of any age.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
+from beamkit.kernels.storing import Rotation
 from beamkit.models.layers import Embedding, Layer
 from beamkit.search.timing import Timer, untimed
-
-Rotation = Layer
 
 
 class Heads(NamedTuple):
@@ -71,12 +70,6 @@ class FeedForward:
     down: Layer
     gated: bool = False
 
-    def __call__(self, x: Tensor) -> Tensor:
-        if not self.gated:
-            return self.down(self.activation(self.up(x)))
-        gate, value = self.up(x).chunk(2, -1)
-        return self.down(self.activation(gate) * value)
-
 
 @dataclass(frozen=True)
 class Block:
@@ -87,12 +80,71 @@ class Block:
     cross: CrossAttention | None = None
 
 
+class Projected(NamedTuple):
+    """A layer's queries, keys and values, and what is still to be done to them.
+
+    That is left to the attention, which on a GPU does it in the pass that stores them.
+    """
+
+    qkv: Tensor  # [N, H + 2 * KV heads, D]. It may be overwritten
+    kv_heads: int
+    scale: float
+    norms: tuple[Layer, Layer] | None = None  # of the queries and of the keys
+    rotation: Rotation | None = None
+    is_asked: bool = True  # if not, the keys and values are stored and nothing is attended to
+
+    def split(self) -> tuple[Tensor, Tensor, Tensor]:
+        """q [N, H, D], scaled, and k and v [N, KV heads, D]. q has no rows unless it is asked."""
+        heads = self.qkv.shape[1] - 2 * self.kv_heads
+        qk, v = self.qkv[:, : -self.kv_heads], self.qkv[:, -self.kv_heads :]
+        if self.norms:
+            qk = torch.cat([self.norms[0](qk[:, :heads]), self.norms[1](qk[:, heads:])], 1)
+        if self.rotation:
+            qk = self.rotation(qk)
+        q = qk[:, :heads] if self.is_asked else qk[:0, :heads]
+        return scaled(q, self.scale), qk[:, heads:], v
+
+
+def scaled(x: Tensor, scale: float) -> Tensor:
+    return x if scale == 1 else x * scale
+
+
 class Attention(Protocol):
-    """Where keys and values are kept. q is [N, H, D], already scaled; k and v [N, KV heads, D]."""
+    """Where keys and values are kept. Both methods give [N, H, D]."""
 
-    def attend(self, layer: int, part: Visibility, q: Tensor, k: Tensor, v: Tensor) -> Tensor: ...
+    def attend(self, layer: int, part: Visibility, projected: Projected) -> Tensor: ...
 
-    def attend_source(self, layer: int, q: Tensor) -> Tensor: ...
+    def attend_source(self, layer: int, q: Tensor, scale: float) -> Tensor: ...
+
+
+class Operations:
+    """What lies between a layer's projections, in plain torch. A back end may fuse each.
+
+    What goes into a projection is in whatever form that back end's projections take.
+    """
+
+    def add_and_normalise(
+        self, x: Tensor, added: Sequence[Tensor], norm: Layer, replaces: bool = False
+    ) -> tuple[Tensor, Any]:
+        """The residual stream, and the next projection's input, which `replaces` it or not."""
+        if added:
+            x = sum(added[1:], added[0]) + x
+        normed = norm(x)
+        return normed if replaces else x, normed
+
+    def activate(self, part: FeedForward, x: Tensor) -> Any:
+        if not part.gated:
+            return part.activation(x)
+        gate, value = x.chunk(2, -1)
+        return part.activation(gate) * value
+
+
+class _Stream(NamedTuple):
+    """The residual stream between two blocks."""
+
+    x: Tensor
+    added: Sequence[Tensor]  # outputs that the next norm adds as it reads
+    normed: Any  # where a block normalises last: `x`, as a projection takes it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,73 +162,72 @@ class Stack:
     rotary: Callable[[Tensor, Tensor], Rotation] | None = None  # of hidden states and positions
     output_scale: float = 1.0
     timer: Timer = untimed
+    operations: Operations = Operations()  # noqa: RUF009
 
     def hidden(self, tokens: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         """[N, M] for `tokens` [N] at `positions` [N]."""
-        x, _ = self._through(len(self.blocks), tokens, positions, attention)
+        (x, added, _), _ = self._through(len(self.blocks), tokens, positions, attention)
         if self.final_norm is not None:
-            x = self.final_norm(x)
-        return x if self.output_scale == 1 else x * self.output_scale
+            x, _ = self.operations.add_and_normalise(x, added, self.final_norm, replaces=True)
+        return scaled(x, self.output_scale)
 
     def read(self, tokens: Tensor, positions: Tensor, attention: Attention) -> None:
         """Hand `attention` these tokens' keys and values, and compute nothing beyond them."""
-        last = len(self.blocks) - 1
-        x, rotate = self._through(last, tokens, positions, attention)
-        x = x if self.wiring == "post" else self.blocks[last].attention_norm(x)
-        part = self.blocks[last].attention
-        q, k, v = self._project(part, x, rotate)
-        attention.attend(last, part, q[:0], k, v)
+        last, block = len(self.blocks) - 1, self.blocks[-1]
+        stream, rotation = self._through(last, tokens, positions, attention)
+        projected = self._project(block.attention, self._opening(block, stream)[1], rotation)
+        attention.attend(last, block.attention, projected._replace(is_asked=False))
 
     def _through(
         self, depth: int, tokens: Tensor, positions: Tensor, attention: Attention
-    ) -> tuple[Tensor, Rotation | None]:
-        x = self.embed(tokens, positions)
-        rotate = self.rotary(x, positions) if self.rotary else None
+    ) -> tuple[_Stream, Rotation | None]:
+        stream = _Stream(x := self.embed(tokens, positions), (), x)
+        rotation = self.rotary(x, positions) if self.rotary else None
         for layer in range(depth):
-            x = self._block(layer, x, rotate, attention)
-        return x, rotate
+            stream = self._block(layer, stream, rotation, attention)
+        return stream, rotation
 
-    def _project(
-        self, part: SelfAttention, x: Tensor, rotate: Rotation | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _opening(self, block: Block, stream: _Stream) -> tuple[Tensor, Any]:
+        if self.wiring == "post":
+            return stream.x, stream.normed
+        return self.operations.add_and_normalise(stream.x, stream.added, block.attention_norm)
+
+    def _project(self, part: SelfAttention, x: Any, rotation: Rotation | None) -> Projected:
+        norms = (part.q_norm, part.k_norm) if part.q_norm and part.k_norm else None
         qkv = part.qkv(x).unflatten(1, (-1, self.head_size))
-        qk, v = qkv[:, : -self.kv_heads], qkv[:, -self.kv_heads :]
-        if part.q_norm and part.k_norm:
-            qk = torch.cat([part.q_norm(qk[:, : self.heads]), part.k_norm(qk[:, self.heads :])], 1)
-        if rotate:
-            qk = rotate(qk)
-        q, k = qk[:, : self.heads], qk[:, self.heads :]
-        return q if part.scale == 1 else q * part.scale, k, v
+        return Projected(qkv, self.kv_heads, part.scale, norms, rotation)
 
     def _block(
-        self, layer: int, x: Tensor, rotate: Rotation | None, attention: Attention
-    ) -> Tensor:
-        block = self.blocks[layer]
-        part, cross = block.attention, block.cross
+        self, layer: int, stream: _Stream, rotation: Rotation | None, attention: Attention
+    ) -> _Stream:
+        block, operations, is_post = self.blocks[layer], self.operations, self.wiring == "post"
+        part, cross, feed = block.attention, block.cross, block.feed_forward
 
-        def attend(x: Tensor) -> Tensor:
-            q, k, v = self._project(part, x, rotate)
+        def attend(x: Any) -> Tensor:
+            projected = self._project(part, x, rotation)
             with self.timer("attention"):
-                mixed = attention.attend(layer, part, q, k, v)
+                mixed = attention.attend(layer, part, projected)
             return part.out(mixed.flatten(1))
 
-        def attend_source(x: Tensor) -> Tensor:
+        def attend_source(x: Any) -> Tensor:
             assert cross is not None
             q = cross.q(x).unflatten(1, (-1, self.head_size))
             with self.timer("attention"):
-                mixed = attention.attend_source(layer, q if cross.scale == 1 else q * cross.scale)
+                mixed = attention.attend_source(layer, q, cross.scale)
             return cross.out(mixed.flatten(1))
 
-        if self.wiring == "parallel":
-            normed = block.attention_norm(x)
-            return attend(normed) + block.feed_forward(normed) + x
-        x = self._residual(x, block.attention_norm, attend)
-        if cross is not None:
-            x = self._residual(x, cross.norm, attend_source)
-        return self._residual(x, block.feed_forward_norm, block.feed_forward)
+        def feed_forward(x: Any) -> Tensor:
+            return feed.down(operations.activate(feed, feed.up(x)))
 
-    def _residual(self, x: Tensor, norm: Layer, sublayer: Layer) -> Tensor:
-        return norm(x + sublayer(x)) if self.wiring == "post" else x + sublayer(norm(x))
+        x, normed = self._opening(block, stream)
+        if self.wiring == "parallel":
+            return _Stream(x, (attend(normed), feed_forward(normed)), None)
+        parts = [attend, *([attend_source] if cross else []), feed_forward]
+        norms = [block.attention_norm, *([cross.norm] if cross else []), block.feed_forward_norm]
+        # A part is followed by its own norm, or else by the next part's.
+        for one, norm in zip(parts, norms if is_post else norms[1:], strict=False):
+            x, normed = operations.add_and_normalise(x, [one(normed)], norm, replaces=is_post)
+        return _Stream(x, (), normed) if is_post else _Stream(x, [feed_forward(normed)], None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from beamkit.errors import UnsupportedError
-from beamkit.models.decoder import Attention, Heads, Stack, Visibility
+from beamkit.models.decoder import Attention, Heads, Projected, Stack, Visibility
 from beamkit.models.info import ModelInfo
 from beamkit.models.network import Network
 from beamkit.search.timing import Timer, untimed
@@ -27,11 +27,11 @@ class _Shifted(NamedTuple):
     attention: Attention
     first: int
 
-    def attend(self, layer: int, part: Visibility, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        return self.attention.attend(self.first + layer, part, q, k, v)
+    def attend(self, layer: int, part: Visibility, projected: Projected) -> Tensor:
+        return self.attention.attend(self.first + layer, part, projected)
 
-    def attend_source(self, layer: int, q: Tensor) -> Tensor:
-        return self.attention.attend_source(self.first + layer, q)
+    def attend_source(self, layer: int, q: Tensor, scale: float) -> Tensor:
+        return self.attention.attend_source(self.first + layer, q, scale)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from beamkit.kernels.norm import rms_norm
+from beamkit.kernels.storing import Rotation
 
 Layer = Callable[[Tensor], Tensor]
 
@@ -101,12 +102,12 @@ class RotaryHalves:
     frequencies: Tensor
     scale: float
 
-    def __call__(self, x: Tensor, positions: Tensor) -> Layer:
+    def __call__(self, x: Tensor, positions: Tensor) -> Rotation:
         angles = positions[:, None, None] * self.frequencies.float()
         angles, half = torch.cat([angles, angles], -1), len(self.frequencies)
         cos, sin = ((part * self.scale).to(x.dtype) for part in (angles.cos(), angles.sin()))
         sin = torch.cat([-sin[..., :half], sin[..., half:]], -1)
-        return lambda qk: torch.addcmul(qk * cos, qk.roll(half, -1), sin)
+        return Rotation(cos, sin, of_neighbours=False)
 
 
 @dataclass(frozen=True)
@@ -115,13 +116,8 @@ class RotaryNeighbours:
 
     frequencies: Tensor
 
-    def __call__(self, x: Tensor, positions: Tensor) -> Layer:
-        angles, turned = positions[:, None, None] * self.frequencies, 2 * len(self.frequencies)
+    def __call__(self, x: Tensor, positions: Tensor) -> Rotation:
+        angles = positions[:, None, None] * self.frequencies
         cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
-
-        def rotate(qk: Tensor) -> Tensor:
-            even, odd = qk[..., 0:turned:2], qk[..., 1:turned:2]
-            pairs = torch.stack([even * cos - odd * sin, odd * cos + even * sin], -1)
-            return torch.cat([pairs.flatten(-2), qk[..., turned:]], -1)
-
-        return rotate
+        cos, sin = (torch.stack(pair, 3).flatten(2) for pair in ((cos, cos), (-sin, sin)))
+        return Rotation(cos, sin, of_neighbours=True)

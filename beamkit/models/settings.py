@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache
+
 from beamkit.errors import ModelError, RowError, UsageError
 from beamkit.models.info import ModelInfo
 from beamkit.params import BeamParams, DiverseGroups, FanOut, Sampling
@@ -225,6 +227,24 @@ def resolve(info: ModelInfo, prompt: Prompt, params: BeamParams) -> ResolvedRequ
     )
     _check(info, spec)
     return ResolvedRequest(tokens, spec)
+
+
+class Resolver:
+    """`resolve` for many requests. An encoder-decoder's share one spec if they share settings."""
+
+    def __init__(self, info: ModelInfo):
+        self._info, self._specs = info, LRUCache[BeamParams, SearchSpec](256)
+        self._latest: tuple[BeamParams, SearchSpec] | None = None
+
+    def __call__(self, prompt: Prompt, params: BeamParams) -> ResolvedRequest:
+        # Even hashing the settings takes as long as the rest.
+        if self._latest is None or self._latest[0] is not params:
+            if not self._info.is_encoder_decoder or isinstance(params.strategy, Sampling):
+                return resolve(self._info, prompt, params)
+            if (spec := self._specs.get(params)) is None:
+                spec = self._specs[params] = resolve(self._info, prompt, params).spec
+            self._latest = params, spec
+        return ResolvedRequest(_prompt_tokens(self._info, prompt, params), self._latest[1])
 
 
 def resolve_settings(info: ModelInfo, params: BeamParams) -> SearchSpec:

@@ -1,5 +1,6 @@
 """The settings of the requests in one step, as arrays."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from beamkit.kernels.top_tokens import NO_EDIT
 from beamkit.search.length import OFFSETS
 from beamkit.search.memory import candidates_of
 from beamkit.search.tables import grown, upload
@@ -32,6 +34,7 @@ _FIELDS = np.dtype(
         ("forced_eos", np.int64),
         ("ngram", np.int64),
         ("repetition_penalty", np.float32),
+        ("biases", np.int64),  # on single tokens
         ("renormalize", np.bool_),
         ("salt", np.uint64),
         ("strategy", np.int64),  # a number from an Interner; 0 is plain beam search
@@ -48,13 +51,18 @@ class SettingsTable:
         self.rows = np.zeros(0, _FIELDS)
         self.eos = np.full((0, 1), NO_TOKEN, np.int64)
         self.prefix = np.full((0, 1), NO_TOKEN, np.int64)  # by step; the last column stays empty
+        self.bias_token = np.full((0, 0), NO_EDIT, np.int64)
+        self.bias_amount = np.zeros((0, 0), np.float32)
 
     def grow(self, slots: int) -> None:
         self.rows = grown(self.rows, (slots,), 0)
         self.eos = grown(self.eos, (slots, 1), NO_TOKEN)
         self.prefix = grown(self.prefix, (slots, 1), NO_TOKEN)
+        self.bias_token = grown(self.bias_token, (slots, 0), NO_EDIT)
+        self.bias_amount = grown(self.bias_amount, (slots, 0), 0)
 
-    def write(self, slot: int, spec: SearchSpec, strategy: int, fused: bool) -> None:
+    def write(self, slots: NDArray[np.int64], spec: SearchSpec, strategy: int, fused: bool) -> None:
+        biases = [(ids[0], amount) for ids, amount in spec.sequence_bias if len(ids) == 1]
         values = {
             "step": 0,
             "prompt_length": len(spec.prompt_ids),
@@ -72,20 +80,29 @@ class SettingsTable:
             "forced_eos": NO_TOKEN if spec.forced_eos_id is None else spec.forced_eos_id,
             "ngram": spec.no_repeat_ngram_size,
             "repetition_penalty": spec.repetition_penalty,
+            "biases": len(biases),
             "renormalize": spec.renormalize,
             "salt": spec.salt,
             "strategy": strategy,
             "fused": fused,
         }
-        self.rows[slot] = tuple(values[name] for name in _FIELDS.names or ())
-        self.eos = grown(self.eos, (0, len(spec.eos_ids)), NO_TOKEN)
-        self.eos[slot] = NO_TOKEN
-        self.eos[slot, : len(spec.eos_ids)] = spec.eos_ids
-        first = int(spec.forced_bos_id is not None)
-        last = first + len(spec.prefix_ids)
-        self.prefix = grown(self.prefix, (0, last + 1), NO_TOKEN)
-        self.prefix[slot] = NO_TOKEN
-        self.prefix[slot, first:last] = spec.prefix_ids
+        self.rows[slots] = tuple(values[name] for name in _FIELDS.names or ())
+        self.eos = _written(self.eos, slots, spec.eos_ids, NO_TOKEN)
+        opening = [NO_TOKEN] * (spec.forced_bos_id is not None)
+        self.prefix = _written(self.prefix, slots, [*opening, *spec.prefix_ids, NO_TOKEN], NO_TOKEN)
+        tokens, amounts = zip(*biases, strict=True) if biases else ((), ())
+        self.bias_token = _written(self.bias_token, slots, tokens, NO_EDIT)
+        self.bias_amount = _written(self.bias_amount, slots, amounts, 0)
+
+
+def _written(
+    table: NDArray[Any], slots: NDArray[np.int64], values: Sequence[float], fill: int
+) -> NDArray[Any]:
+    """`table`, with `values` in the rows of `slots`. It is widened if they need that."""
+    if len(values) > table.shape[1]:
+        table = grown(table, (0, len(values)), fill)
+    table[slots] = [*values, *[fill] * (table.shape[1] - len(values))]
+    return table
 
 
 class Batch:
@@ -99,7 +116,7 @@ class Batch:
         device: torch.device,
     ):
         self.slots, self.present, self.device = slots, present, device
-        self.settings = table.rows.take(slots)
+        self.table, self.settings = table, table.rows.take(slots)
         self.eos = table.eos.take(slots, 0)
         self.prefix_token = table.prefix[
             slots, np.minimum(self.settings["step"], table.prefix.shape[1] - 1)

@@ -1,6 +1,6 @@
 """From token scores to the next beams: the part of a step that no longer sees the logits.
 
-It reads only tensors, and writes none of them, so a CUDA graph can replay it.
+It reads only tensors, so a CUDA graph can replay it.
 """
 
 from collections.abc import Callable, Sequence

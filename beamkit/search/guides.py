@@ -4,7 +4,7 @@ A state follows its beam's parent. The transition that says how is read only whe
 is due, by which time an asynchronous engine has already launched the next forward pass.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from beamkit.search.sifting import sift
 from beamkit.search.transition import Fault, Transition
 
 Masks = dict[int, Bits]  # the tokens allowed, by row, in order
+_UNMASKED = np.zeros((0, 0), np.uint8)
 
 
 class Guidance(NamedTuple):
@@ -64,8 +65,8 @@ class GuideRules:
         self._guided: dict[int, _Guided] = {}
         self._consulted: set[int] = set()
 
-    def add(self, slot: int, guide: Guide) -> None:
-        self._guided[slot] = _Guided(guide, [guide.start()])
+    def add(self, slots: Iterable[int], guide: Guide) -> None:
+        self._guided |= {slot: _Guided(guide, [guide.start()]) for slot in slots}
 
     def remove(self, slot: int) -> None:
         self._guided.pop(slot, None)
@@ -73,16 +74,17 @@ class GuideRules:
 
     def consult(
         self, batch: Batch, vocab: int, scores: NDArray[np.float32] | None = None
-    ) -> tuple[Masks, Sifter | None, Guidance, np.ndarray]:
-        """The last is each request's `Fault` [R], which sifting may add to.
+    ) -> tuple[NDArray[np.uint8], Sifter | None, Guidance, np.ndarray]:
+        """The first is the masks [N, V / 8], without rows if there are none. The last is each
+        request's `Fault` [R], which sifting may add to.
 
         Masks can be lenient only given the live beams' `scores` [S, K], as a CPU has them at hand.
         """
         if not self._guided:
-            return {}, None, Guidance(), np.zeros(len(batch.slots), np.int64)
+            return _UNMASKED, None, Guidance(), np.zeros(len(batch.slots), np.int64)
         lenient = np.zeros(len(batch.slots), bool)
         verdicts, fault = self._verdicts(batch, None if scores is None else lenient)
-        masks = {row: verdict.allowed for row, verdict in verdicts.items()}
+        masks = _masks(batch, verdicts, vocab)
 
         def sift_all(logprobs: NDArray[np.float32], tokens: NDArray[np.int64]) -> Masks:
             assert scores is not None
@@ -151,6 +153,15 @@ class GuideRules:
         for request, slot in enumerate(slots.tolist() if consulted else ()):
             if slot in consulted:
                 self._guided[slot].pending = transition, request
+
+
+def _masks(batch: Batch, verdicts: dict[int, Verdict], vocab: int) -> NDArray[np.uint8]:
+    if not verdicts:
+        return _UNMASKED
+    masks = np.full((len(batch.row_request), len(no_tokens(vocab))), 0xFF, np.uint8)
+    for row, verdict in verdicts.items():
+        masks[row] = verdict.allowed
+    return masks
 
 
 def _stopping(batch: Batch, verdicts: dict[int, Verdict], vocab: int) -> Tensor | None:

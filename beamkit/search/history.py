@@ -6,10 +6,13 @@ from torch import Tensor
 
 from beamkit.constraints.history import PAD, SequenceBias, penalize_repeats
 from beamkit.kernels.ngrams import block_ngrams
+from beamkit.kernels.top_tokens import NO_EDIT
 from beamkit.search.batch import Batch
 from beamkit.search.memory import history_length
 from beamkit.search.tables import Interner, grown, power_of_two, upload
 from beamkit.types import SearchSpec
+
+_LEAST_EDITS = 128  # each width is another graph
 
 
 class TokenHistory:
@@ -86,24 +89,24 @@ class TokenHistory:
         rows_here, stored_here = batch.upload(np.stack([rows, stored]))
         return rows_here, self.tokens[stored_here, -(length or _longest(batch, chosen)) :].long()
 
-    def advance(self, batch: Batch, live: Tensor) -> None:
-        """`live` [R, 2, K] holds each beam's parent and token."""
+    def advance(self, batch: Batch, records: Tensor) -> None:
+        """`records` [R, 2 or more, K] begin with each beam's parent and token."""
         if not (len(self.tokens) and (chosen := self.length[batch.slots] > 0).any()):
             return
         widths = self._width[batch.slots]
-        request, beam = np.nonzero(np.arange(live.shape[2]) < widths[:, None])
+        request, beam = np.nonzero(np.arange(records.shape[2]) < widths[:, None])
         first = self.first_row[batch.slots[request]]
         request_at, beam_at, first_at, row = batch.upload(
             np.stack([request, beam, first, first + beam])
         )
-        parent, token = live[request_at, :, beam_at].int().unbind(1)
+        parent, token = records[request_at, :2, beam_at].int().unbind(1)
         length = min(_longest(batch, chosen), self.tokens.shape[1] - 1)
         inherited = self.tokens[first_at + parent, -length:]
         self.tokens[row, -length - 1 :] = torch.cat([inherited, token[:, None]], 1)
 
 
 class HistoryRules:
-    """Sequence bias, the repetition penalty and n-gram blocking, in transformers' order."""
+    """Biases on sequences of several tokens, n-gram blocking and the repetition penalty."""
 
     def __init__(self, device: torch.device):
         self._device, self.history = device, TokenHistory(device)
@@ -117,10 +120,10 @@ class HistoryRules:
 
     def add(self, slot: int, spec: SearchSpec) -> None:
         self.history.add(slot, spec)
-        if spec.sequence_bias:
-            number = self._bias_number[slot] = self._bias_numbers.acquire(spec.sequence_bias)
+        if sequences := tuple(entry for entry in spec.sequence_bias if len(entry[0]) > 1):
+            number = self._bias_number[slot] = self._bias_numbers.acquire(sequences)
             if number not in self._biases:
-                self._biases[number] = SequenceBias(spec.sequence_bias, self._device)
+                self._biases[number] = SequenceBias(sequences, self._device)
 
     def remove(self, slot: int) -> None:
         self.history.remove(slot)
@@ -129,20 +132,35 @@ class HistoryRules:
             del self._biases[number]
         self._bias_number[slot] = 0
 
-    def edits(self, batch: Batch) -> bool:
-        return bool(self.history.length[batch.slots].any() or self._bias_number[batch.slots].any())
-
-    def apply(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
-        """`normalizer` [N] is what log-softmax subtracted from each row."""
+    def edits(self, batch: Batch) -> list[Tensor]:
+        """The tokens and the amounts of `Edits`, or nothing. Their widths are powers of two."""
+        if not len(self.history.tokens):
+            return []
+        parts: list[tuple[Tensor, Tensor, Tensor | float]] = []
         numbers = self._bias_number[batch.slots]
         for number, bias in self._biases.items():
-            if not (chosen := numbers == number).any():
-                continue
-            if bias.context:
-                bias.apply(logprobs, *self.history.of(batch, chosen, bias.context))
-            else:
-                bias.apply(logprobs, batch.upload(batch.rows_of(chosen)[0]), None)
+            if (chosen := numbers == number).any():
+                rows, history = self.history.of(batch, chosen, bias.context)
+                parts.append((rows, *bias.edits(history)))
+        if (chosen := batch.settings["ngram"] > 0).any():
+            size = batch.settings["ngram"][batch.rows_of(chosen)[1]]
+            rows, history = self.history.of(batch, chosen)
+            banned = block_ngrams(history, batch.upload(size), int(size.max()))
+            parts.append((rows, banned, -torch.inf))
+        if not parts:
+            return []
+        ends = np.cumsum([0, *(part[1].shape[1] for part in parts)]).tolist()
+        shape = len(batch.row_request), max(_LEAST_EDITS, power_of_two(ends[-1]))
+        tokens = torch.full(shape, NO_EDIT, device=self._device)
+        amounts = torch.full(shape, -torch.inf, dtype=torch.float32, device=self._device)
+        for (rows, token, amount), start, end in zip(parts, ends, ends[1:], strict=False):
+            tokens[rows, start:end] = token
+            if isinstance(amount, Tensor):
+                amounts[rows, start:end] = amount
+        return [tokens, amounts]
 
+    def penalize(self, batch: Batch, logprobs: Tensor, normalizer: Tensor) -> None:
+        """`normalizer` [N] is what log-softmax subtracted from each row."""
         settings = batch.settings
         if (chosen := settings["repetition_penalty"] != 1).any():
             rows, history = self.history.of(batch, chosen)
@@ -152,10 +170,6 @@ class HistoryRules:
             penalty = batch.upload(settings["repetition_penalty"][requests])
             offset = torch.where(greedy, normalizer[rows], 0)
             penalize_repeats(logprobs, rows, history, penalty, offset)
-        if (chosen := settings["ngram"] > 0).any():
-            size = settings["ngram"][batch.rows_of(chosen)[1]]
-            rows, history = self.history.of(batch, chosen)
-            block_ngrams(logprobs, rows, history, batch.upload(size), int(size.max()))
 
 
 def _longest(batch: Batch, chosen: np.ndarray) -> int:

@@ -8,14 +8,14 @@ from beamkit.search.tables import power_of_two
 from beamkit.types import SearchSpec
 
 # Bytes for each logit of a row. All include a mask's bits.
-FUSED = 5  # the fused kernel, with the rules' edits beside the logits
+FUSED = 1  # the fused kernel
 WHOLE = 14  # all log-probabilities, and their renormalisation
 SAMPLED = 56  # those, and the sorted weights of top-k and top-p
 # For each candidate: the chunk of 64 tokens that it is found in, with ids and sort keys.
 _CANDIDATE = 64 * 96
 PLAIN_BESIDES = 4 * _CANDIDATE  # `row_cost`'s second figure, for a plain search with one EOS
 # For each token that a row looks back on, while the rules do.
-_LOOKED_AT = 48
+_LOOKED_AT = 112
 
 
 def candidates_of(spec: SearchSpec) -> int:
@@ -47,7 +47,7 @@ def row_cost(spec: SearchSpec, fuses: bool) -> tuple[int, int]:
     per_logit = SAMPLED if isinstance(spec.strategy, Sampling) else FUSED if fuses else WHOLE
     # Plain search finds its candidates once for a request; a strategy may for each beam.
     candidates = candidates_of(spec) // (1 if spec.strategy else spec.beam_width)
-    biases = sum(len(ids) + 16 for ids, _ in spec.sequence_bias)
+    biases = sum(len(ids) + 96 for ids, _ in spec.sequence_bias)
     return per_logit, (candidates + 1) * _CANDIDATE + history_length(spec) * _LOOKED_AT + biases
 
 

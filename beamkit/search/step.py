@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -15,21 +15,24 @@ from beamkit.constraints.guide import Guide
 from beamkit.kernels.gate import is_accelerator
 from beamkit.search.batch import Batch, SettingsTable
 from beamkit.search.choosing import Requests, by_strategy, choose, requests_of
-from beamkit.search.guides import Guidance, GuideRules
+from beamkit.search.guides import GuideRules
 from beamkit.search.history import HistoryRules
-from beamkit.search.memory import parts_within, row_cost
-from beamkit.search.scoring import Scoring, TokenScores, fuses
+from beamkit.search.memory import looks_back, parts_within, row_cost
+from beamkit.search.rules import RowRules, all_edits, rules_of
+from beamkit.search.scoring import Limits, Scoring, fuses
 from beamkit.search.strategies import Selection
 from beamkit.search.strategies.beam import plain
-from beamkit.search.tables import Interner, grown, row_bucket, upload
+from beamkit.search.tables import Interner, grown, upload, upload_all
 from beamkit.search.timing import Timer, untimed
 from beamkit.search.transition import RECORD_ROWS, Transition, TransitionBuffers, empty_records
 from beamkit.types import SearchSpec
 
+_TOTALS = [3, 7, RECORD_ROWS]  # the rows of `BeamSearch.latest` that are -inf where empty
+
 
 class Replayer(Protocol):
     """Runs `work(*arrays, *tensors)` on the device, or replays an earlier call with the same `key`
-    and shapes on these values. The `tensors` may be given up to `rows` rows."""
+    and shapes on these values. `changed` has the tensors that `work` both reads and writes."""
 
     def __call__(
         self,
@@ -37,8 +40,20 @@ class Replayer(Protocol):
         key: Hashable,
         arrays: Sequence[NDArray[Any]],
         tensors: Sequence[Tensor] = (),
-        rows: int = 0,
+        changed: Sequence[Tensor] = (),
     ) -> Tensor: ...
+
+
+class Unprojected(NamedTuple):
+    """Logits that are still to be made, so that a graph can make them in its own memory."""
+
+    hidden: Tensor  # [N, M]
+    head: Callable[[Tensor], Tensor]
+    vocab: int
+
+
+def _as_they_are(logits: Tensor) -> Tensor:
+    return logits
 
 
 class BeamSearch:
@@ -65,10 +80,11 @@ class BeamSearch:
         self._scoring = Scoring(device, self._rules, timer)
         self._selections: Interner[Selection] = Interner()
         self._free: list[int] = []
-        self._entering: list[int] = []
+        self._entering: dict[int, int] = {}  # the last token of each new search's prompt, by slot
         self._row_costs = np.zeros((2, 0), np.int64)  # by slot
-        # [S, 2, K]: the live beams' summed log-probabilities, and the best final scores.
-        self._scores = torch.empty(0, 2, width, device=device)
+        # [S, 10, K]: each slot's latest record, and then its best final scores. An engine may read
+        # the next parents and tokens here, on the device.
+        self.latest = torch.empty(0, RECORD_ROWS + 1, width, dtype=torch.float32, device=device)
         self._grow(slots)
 
     def _grow(self, slots: int) -> None:
@@ -81,38 +97,61 @@ class BeamSearch:
     def next_slot(self) -> int:
         return self._free[0] if self._free else len(self._settings.rows)
 
-    @torch.inference_mode()
     def add(self, spec: SearchSpec, guide: Guide | None = None) -> int:
         """Start a search. Its first step takes one row of logits, that of beam 0."""
-        if not self._free:
+        return self.add_many(spec, 1, guide)[0]
+
+    @torch.inference_mode()
+    def add_many(self, spec: SearchSpec, count: int, guide: Guide | None = None) -> list[int]:
+        """Start searches that differ in nothing but their logits."""
+        while len(self._free) < count:
             self._grow(2 * len(self._settings.rows))
-        slot = heapq.heappop(self._free)
-        selection = Selection.of(spec)
-        fused = fuses(spec, self._device)
-        number = self._selections.acquire(selection) if selection else 0
-        self._settings.write(slot, spec, number, fused)
-        self._row_costs[:, slot] = row_cost(spec, fused)
-        self._entering.append(slot)
-        self._rules.add(slot, spec)
-        if guide is not None:
-            self._guides.add(slot, guide)
+        slots = [heapq.heappop(self._free) for _ in range(count)]
+        selection, fused, number = Selection.of(spec), fuses(spec, self._device), 0
+        if selection:
+            number = self._selections.acquire(selection, count)
+        self._settings.write(index := np.array(slots), spec, number, fused)
+        self._row_costs.T[index] = row_cost(spec, fused)
+        self._entering |= dict.fromkeys(slots, spec.prompt_ids[-1])
+        for slot in slots if looks_back(spec) else ():
+            self._rules.add(slot, spec)
+        if guide:
+            self._guides.add(slots, guide)
+        return slots
+
+    def add_filler(self, width: int) -> int:
+        """A search without a live beam. It may come many times in a step, to round its size up."""
+        slot = self.add(SearchSpec((0,), width, max_tokens=2**62))
+        self._settings.rows["candidates"][slot] = 0
+        del self._entering[slot]
         return slot
 
-    def remove(self, slot: int) -> None:
-        if number := int(self._settings.rows["strategy"][slot]):
-            self._selections.release(number)
-        self._rules.remove(slot)
-        self._guides.remove(slot)
-        heapq.heappush(self._free, slot)
+    def remove(self, slots: Sequence[int]) -> None:
+        numbers, lengths = self._settings.rows["strategy"][slots], self._rules.history.length[slots]
+        for slot, number, length in zip(slots, numbers.tolist(), lengths.tolist(), strict=True):
+            if number:
+                self._selections.release(number)
+            if length:
+                self._rules.remove(slot)
+            self._guides.remove(slot)
+            heapq.heappush(self._free, slot)
 
-    def _admit(self, beams: int) -> None:
-        """The device hears of all that were added at once, so adding one launches nothing."""
-        self._scores = grown(self._scores, (len(self._settings.rows), 2, beams), -torch.inf)
+    def are_fused(self, slots: NDArray[np.int64]) -> bool:
+        return bool(self._settings.rows["fused"].take(slots).all())
+
+    @torch.inference_mode()
+    def admit(self, beams: int) -> None:
+        """Write the first record of all that were added. So adding one launches nothing."""
+        shape = len(self._settings.rows), RECORD_ROWS + 1, beams
+        self.latest = grown(self.latest, shape, -torch.inf)
         if self._entering:
-            start = np.full(self._scores.shape[1:], -np.inf, np.float32)
-            start[0, 0] = 0
-            entering, self._entering = upload(np.array(self._entering), self._device), []
-            self._scores[entering] = upload(start, self._device)
+            entering, self._entering = self._entering, {}
+            first = np.zeros((len(entering), *self.latest.shape[1:]), np.float32)
+            first[:, _TOTALS] = -np.inf
+            first[:, 1, 0], first[:, 3, 0] = list(entering.values()), 0
+            self.latest[upload(np.array(list(entering)), self._device)] = upload(
+                first, self._device
+            )
             self._rules.history.admit()
 
     @torch.inference_mode()
@@ -120,7 +159,7 @@ class BeamSearch:
         self,
         slots: NDArray[np.int64],
         present: NDArray[np.bool_],
-        logits: Tensor,
+        logits: Tensor | Unprojected,
         normalized: bool = False,
         order: Tensor | None = None,
         room: float = math.inf,
@@ -132,11 +171,14 @@ class BeamSearch:
         log-probabilities already. It may be overwritten, unless `order` [N] says which of its rows
         are meant. Requests go in turns if they would need more than `room` bytes at once.
         """
-        self._admit(present.shape[1])
+        self.admit(present.shape[1])
+        if isinstance(logits, Tensor):
+            logits = Unprojected(logits, _as_they_are, logits.shape[1])
         per_logit, besides = self._row_costs.take(slots, 1).max(1).tolist()
-        per_logit += 0 if order is None else logits.itemsize
-        if present.size <= (most := room / (per_logit * logits.shape[1] + besides)):
-            records = self._advance(slots, present, _taken(logits, order, slice(None)), normalized)
+        per_logit += 0 if order is None else logits.hidden.itemsize
+        if present.size <= (most := room / (per_logit * logits.vocab + besides)):
+            whole = logits if order is None else _taken(logits, order, slice(None))
+            records = self._advance(slots, present, whole, normalized, self._replayer)
         else:
             records, done = empty_records(present.shape, self._device), 0
             # By their widths, since a strategy may spread a first step's one row over the beam.
@@ -152,44 +194,66 @@ class BeamSearch:
         return transition
 
     def _advance(
-        self, slots: NDArray[np.int64], present: NDArray[np.bool_], logits: Tensor, normalized: bool
+        self,
+        slots: NDArray[np.int64],
+        present: NDArray[np.bool_],
+        logits: Unprojected,
+        normalized: bool,
+        replayer: Replayer | None = None,
     ) -> Tensor:
         batch = Batch(self._settings, slots, present, self._device)
-        # An accelerator is still busy with the model while the host makes whole masks.
-        sifts = not (normalized or is_accelerator(self._device)) and batch.settings["fused"].all()
+        settings, latest = batch.settings, self.latest
+        fused = not normalized and settings["fused"].all()
         with self._timer("constraints"):
-            scores = self._scores.numpy()[:, 0] if sifts else None
-            masks, sifter, guidance, fault = self._guides.consult(batch, logits.shape[1], scores)
-        scored = self._scoring(batch, logits, masks, normalized, sifter)
-        chosen = self._choose(batch, scored, guidance, requests_of(batch, fault))
-        # Rows 3 and 9: the live beams' totals, and the best final scores.
-        self._scores[batch.upload(batch.slots), :, : chosen.shape[2]] = chosen[:, 3::6]
-        self._rules.history.advance(batch, chosen[:, :2])
-        return chosen[:, :RECORD_ROWS]
-
-    def _choose(
-        self, batch: Batch, scored: TokenScores, guidance: Guidance, host: Requests[NDArray[Any]]
-    ) -> Tensor:
-        table, selections, count = self._scores, self._selections, len(batch.slots)
+            # An accelerator is busy with the model while the host makes whole masks.
+            sifts = fused and not is_accelerator(self._device)
+            scores = latest.numpy()[:, 3] if sifts else None
+            masks, sifter, guidance, fault = self._guides.consult(batch, logits.vocab, scores)
+            looking_back = self._rules.edits(batch)
+            rules = rules_of(batch, bool(looking_back))
 
         def work(*inputs: Tensor) -> Tensor:
-            requests, (logprobs, broken, *tokens) = inputs[: len(host)], inputs[len(host) :]
-            if batch.settings["strategy"].any():
-                select = partial(by_strategy, logprobs, batch, selections)
+            """All that the device does. Under the conditions below, it reads only its arguments."""
+            given = iter(inputs)
+            requests = Requests(*(next(given) for _ in Requests._fields))
+            own = RowRules(*(next(given) for _ in RowRules._fields))
+            allowed, hidden, *more = given
+            limits = Limits(own, all_edits(own, more), allowed if len(allowed) else None, sifter)
+            with self._timer("model"):
+                projected = logits.head(hidden)
+            logprobs, broken, tokens = self._scoring(batch, projected, limits, normalized)
+            if sifter:  # which may have found a fault
+                requests = requests._replace(counts=batch.upload(requests_of(batch, fault).counts))
+            if settings["strategy"].any():
+                select = partial(by_strategy, logprobs, batch, self._selections)
             else:
-                select = partial(plain, logprobs, tokens=tokens[0] if tokens else None)
-            return choose(select, table, broken, Requests(*requests), batch, guidance)
+                select = partial(plain, logprobs, tokens=tokens)
+            # Rows 3 and 9: the live beams' totals, and the best final scores.
+            chosen = choose(select, latest[:, 3::6], broken, requests, batch, guidance)
+            latest[requests.counts[:, 0], :, : chosen.shape[2]] = chosen
+            return chosen
 
-        tensors = [tensor for tensor in scored if tensor is not None]
-        if self._replayer is None or scored.tokens is None or guidance.stopping is not None:
-            return work(*map(batch.upload, host), *tensors)
-        # The added requests repeat the last.
-        index = np.arange(row_bucket(count))
-        padded = [array.take(index, 0, mode="clip") for array in host]
-        rows = len(index) * batch.present.shape[1]
-        key = table.shape, int(batch.settings["candidates"].max())
-        return self._replayer(work, key, padded, tensors, rows)[:count]
+        arrays, tensors = (
+            (*requests_of(batch, fault), *rules, masks),
+            (logits.hidden, *looking_back),
+        )
+        candidates = settings["candidates"]
+        most = int(candidates.max())
+        if (
+            replayer
+            and fused
+            and guidance.stopping is None
+            and not (candidates % most).any()  # each has as many, or is a filler
+        ):
+            chosen = replayer(work, (latest.shape, most), arrays, tensors, [latest])
+        else:
+            chosen = work(*upload_all(arrays, self._device), *tensors)
+        self._rules.history.advance(batch, chosen)
+        return chosen[:, :RECORD_ROWS]
 
 
-def _taken(logits: Tensor, order: Tensor | None, rows: slice) -> Tensor:
-    return logits[rows] if order is None else logits.index_select(0, order[rows])
+def _taken(logits: Unprojected, order: Tensor | None, rows: slice) -> Unprojected:
+    hidden = logits.hidden
+    return logits._replace(
+        hidden=hidden[rows] if order is None else hidden.index_select(0, order[rows])
+    )

@@ -1,6 +1,7 @@
 """Helpers for per-slot state that grows on demand and moves to the device without a sync."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -9,18 +10,51 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Key = TypeVar("Key", bound=Hashable)
+_ALIGNMENT = 16  # Triton compiles a kernel again for an address that is no multiple of this
 
 
-def staged(array: NDArray[Any], device: torch.device) -> Tensor:
-    """A copy of `array` that `device` can take while the host goes on."""
-    if device.type == "cuda":
-        return torch.from_numpy(np.require(array, requirements=["C", "W"])).pin_memory()
-    return torch.from_numpy(array.copy())
+class Parcel:
+    """Arrays of fixed shapes, side by side in one run of bytes, so that one copy moves them all."""
+
+    def __init__(self, arrays: Sequence[NDArray[Any]]):
+        self._parts, self.size = [], 0
+        for array in arrays:
+            self._parts.append((array.shape, array.dtype, self.size))
+            self.size += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
+
+    def send(self, arrays: Sequence[NDArray[Any]], target: Tensor) -> None:
+        """To the bytes of `target`. The host does not wait for the device to take them."""
+        staged = torch.empty(self.size, dtype=torch.uint8, device="cpu", pin_memory=target.is_cuda)
+        memory = staged.numpy()
+        for array, (shape, dtype, start) in zip(arrays, self._parts, strict=True):
+            if array.size:
+                np.ndarray(shape, dtype, memory, start)[...] = array
+        target.copy_(staged, non_blocking=target.is_cuda)
+
+    def opened(self, target: Tensor) -> list[Tensor]:
+        """The arrays, as views of `target`."""
+        return [
+            target[start : start + math.prod(shape) * dtype.itemsize]
+            .view(getattr(torch, dtype.name))
+            .view(shape)
+            for shape, dtype, start in self._parts
+        ]
 
 
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     """A copy of `array` on `device`. The host does not wait for the device to take it."""
-    return staged(array, device).to(device, non_blocking=device.type == "cuda")
+    if device.type != "cuda":
+        return torch.from_numpy(array.copy()).to(device)
+    staged = torch.from_numpy(np.require(array, requirements=["C", "W"])).pin_memory()
+    return staged.to(device, non_blocking=True)
+
+
+def upload_all(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
+    if device.type != "cuda":
+        return [upload(array, device) for array in arrays]
+    parcel = Parcel(arrays)
+    parcel.send(arrays, target := torch.empty(parcel.size, dtype=torch.uint8, device=device))
+    return parcel.opened(target)
 
 
 def row_bucket(rows: int) -> int:
@@ -62,10 +96,10 @@ class Interner(Generic[Key]):
         self._held: dict[int, tuple[Key, int]] = {}
         self._next = 1
 
-    def acquire(self, key: Key) -> int:
+    def acquire(self, key: Key, holders: int = 1) -> int:
         number = self._numbers.setdefault(key, self._next)
         self._next += number == self._next
-        self._held[number] = key, self._held.get(number, (key, 0))[1] + 1
+        self._held[number] = key, self._held.get(number, (key, 0))[1] + holders
         return number
 
     def release(self, number: int) -> bool:

@@ -102,7 +102,6 @@ class Transition:
     """
 
     def __init__(self, records: Tensor, buffers: "TransitionBuffers"):
-        self.live = records[:, :2]  # each beam's parent and token, until the next step
         self._buffer = buffers.lend(self, records.numel()).view(records.shape)
         self._buffer.copy_(records, non_blocking=records.is_cuda)
         self._copied: Any = None

@@ -11,7 +11,7 @@ from beamkit.kernels.blocks import copy_blocks
 from beamkit.models.info import ModelInfo
 from beamkit.params import Choices
 from beamkit.search.step import BeamSearch
-from beamkit.search.tables import grown, upload
+from beamkit.search.tables import upload
 from beamkit.search.transition import Transition
 from beamkit.vllm_plugin.compat.runners import KVGroup, RunnerAdapter
 from beamkit.vllm_plugin.plan import GroupStep
@@ -33,8 +33,6 @@ class GroupSampler:
         self._info, self._device, self._room = info, device, room
         self._search = BeamSearch(device, slots, width, buffers)
         self._slots: dict[str, int] = {}
-        # [S, 2, K]: each group's latest parents and tokens, until its next step is scheduled.
-        self._next = torch.zeros(slots, 2, width, dtype=torch.int64, device=device)
         self.catalogues: dict[str, Choices] = {}
 
     @property
@@ -44,7 +42,7 @@ class GroupSampler:
     def forget(self, request_ids: Iterable[str]) -> None:
         for request_id in request_ids:
             if (slot := self._slots.pop(request_id, None)) is not None:
-                self._search.remove(slot)
+                self._search.remove([slot])
 
     def start(self, steps: Sequence[GroupStep]) -> None:
         for step in steps:
@@ -52,8 +50,7 @@ class GroupSampler:
                 self.forget(step.rows)
                 spec = wire.decode_spec(step.spec, self.catalogues)
                 guide = self._info().guides.compile(spec) if spec.constraints else None
-                slot = self._slots[step.rows[0]] = self._search.add(spec, guide)
-                self._next = grown(self._next, (slot + 1, 2, step.width), 0)
+                self._slots[step.rows[0]] = self._search.add(spec, guide)
 
     def follow(self, steps: Sequence[GroupStep], runner: RunnerAdapter) -> None:
         """Give each row its beam's token and its parent's KV, before the forward pass."""
@@ -72,7 +69,7 @@ class GroupSampler:
             position,
         ]
         slot, beam, first, row, at = upload(np.stack(host), self._device)
-        parent, token = self._next[slot, :, beam].unbind(1)
+        parent, token = self._search.latest[slot, :2, beam].long().unbind(1)
         runner.set_tokens(row, at, token)
         beams = np.arange(widths.max())
         entries = np.where(beams < widths[:, None], starts[:, None] + beams, -1)
@@ -92,9 +89,7 @@ class GroupSampler:
         slots = np.array([self._slots[step.rows[0]] for step in steps])
         index = np.array([rows[name] for step in steps for name in step.rows])
         order = upload(index, self._device)
-        transition = self._search.step(slots, present, logits, order=order, room=self._room)
-        self._next[upload(slots, self._device), :, : present.shape[1]] = transition.live.long()
-        return transition
+        return self._search.step(slots, present, logits, order=order, room=self._room)
 
 
 def _inherit(

@@ -16,13 +16,13 @@ import torch
 import transformers
 
 import beamkit
+from beamkit.backends.loading import convert
 from beamkit.diagnostics.bench import clock
 from beamkit.engines.embedded.admission import ticket_for
 from beamkit.engines.embedded.engine import EmbeddedEngine
 from beamkit.engines.options import EngineOptions
 from beamkit.kernels.registry import kernels_for
 from beamkit.models.info import ModelInfo, generation_settings
-from beamkit.models.weights import convert
 from tests.support.models import FAMILIES, auto_class, tiny_model
 from tests.support.parity import assert_parity, random_cases
 

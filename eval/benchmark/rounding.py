@@ -15,7 +15,7 @@ from torch.nn.functional import kl_div, scaled_dot_product_attention
 from transformers import AutoTokenizer
 
 import beamkit
-from beamkit.models.int8 import Int8Linear
+from beamkit.backends.cpu.int8 import Int8Linear
 from eval.benchmark.workloads import WORKLOADS
 
 PARTS = {

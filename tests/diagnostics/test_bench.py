@@ -4,10 +4,10 @@ import pytest
 from typer.testing import CliRunner
 
 import beamkit
+from beamkit.backends.reference.ancestry import Ancestry
+from beamkit.backends.reference.attention import TableAttention
 from beamkit.cli.app import app
 from beamkit.diagnostics.bench import Case, measure
-from beamkit.models.ancestry import Ancestry
-from beamkit.models.attention import TableAttention
 from beamkit.models.decoder import Decoder
 from beamkit.search.guides import GuideRules
 from beamkit.search.step import BeamSearch

@@ -4,6 +4,7 @@ import warnings
 
 import pytest
 import torch
+from beamkit.models.linear import Linear
 
 import beamkit
 from beamkit.engines import precision
@@ -11,7 +12,6 @@ from beamkit.engines.embedded import startup
 from beamkit.errors import UnsupportedError
 from beamkit.kernels import attention, gate
 from beamkit.models.families import FAMILIES
-from beamkit.models.linear import Linear
 from tests.support.parity import assert_parity, random_cases
 from tests.support.tf32 import Tf32
 

@@ -11,8 +11,8 @@ import transformers
 
 import beamkit
 from beamkit import BeamParams, Request
+from beamkit.backends.reference.batch import RunningBatch
 from beamkit.engines.embedded import graphs, lanes
-from beamkit.engines.embedded.batch import RunningBatch
 from beamkit.errors import ModelError, UnsupportedError, UsageError
 from beamkit.models.decoder import Decoder
 from tests.support.models import tiny_model

@@ -2,14 +2,14 @@
 
 import pytest
 import torch
+from beamkit.models.linear import Linear
 
 import beamkit
 from beamkit import BeamParams, Constraints, Sampling
+from beamkit.backends.cpu.int8 import Int8Linear
+from beamkit.backends.cpu.screening import ScreenedHead, TokenRows, fit_preview
 from beamkit.errors import UsageError
 from beamkit.kernels.int8 import quantize_weight
-from beamkit.models.int8 import Int8Linear
-from beamkit.models.linear import Linear
-from beamkit.models.screening import ScreenedHead, TokenRows, fit_preview
 from tests.support.models import tiny_model
 from tests.support.parity import assert_parity, random_cases
 

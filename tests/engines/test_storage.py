@@ -8,8 +8,8 @@ import pytest
 
 import beamkit
 from beamkit import BeamParams, Request
+from beamkit.backends.reference.ancestry import Ancestry
 from beamkit.kernels import attention
-from beamkit.models.ancestry import Ancestry
 from tests.support.graphs import TapedGraphs
 from tests.support.models import tiny_model
 from tests.support.parity import assert_same, direct_logprobs, random_cases, reference

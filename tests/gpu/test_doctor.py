@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from beamkit.backends.reference.groups import CellMask
 from beamkit.diagnostics import doctor
 from beamkit.engines import parity
 from beamkit.engines.embedded.engine import EmbeddedEngine
 from beamkit.kernels import gate
-from beamkit.kernels.attention import CellMask
 from beamkit.kernels.registry import KERNELS
 from beamkit.kernels.triton import attention
 from tests.support.commands import beamkit

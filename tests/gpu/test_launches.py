@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from beamkit import BeamParams, Request
+from beamkit.backends.reference.batch import RunningBatch
 from beamkit.engines.embedded import graphs
 from beamkit.engines.embedded.admission import ticket_for
-from beamkit.engines.embedded.batch import RunningBatch
 from tests.support.meta_gpu import MetaGpu, meta_engine, real_config
 
 PARAMS = BeamParams(beam_width=4, max_tokens=64, ignore_eos=True)

@@ -10,7 +10,7 @@ from vllm import EngineArgs
 
 import beamkit
 from beamkit import BeamParams, DiverseGroups, Request, Sampling, VariableWidth
-from beamkit.engines.embedded.batch import RunningBatch
+from beamkit.backends.reference.batch import RunningBatch
 from beamkit.engines.vllm import wire
 from beamkit.types import SearchSpec
 from beamkit.vllm_plugin.memory import DEFAULT_STATE_WIDTH, BeamMemory

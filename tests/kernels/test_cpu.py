@@ -7,15 +7,15 @@ import sys
 
 import pytest
 import torch
+from beamkit.models.linear import Linear
 
 import beamkit
+from beamkit.backends.cpu.int8 import Int8Linear
 from beamkit.kernels import gathered
 from beamkit.kernels.gate import Kernel
 from beamkit.kernels.norm import rms_norm
 from beamkit.kernels.registry import kernels_for
-from beamkit.kernels.top_tokens import top_tokens
-from beamkit.models.int8 import Int8Linear
-from beamkit.models.linear import Linear
+from beamkit.kernels.top_tokens import NO_EDIT, Edits, top_tokens
 from tests.support.models import tiny_model
 from tests.support.parity import random_cases
 
@@ -77,7 +77,10 @@ def test_top_tokens_of_random_rows(threads):
         # Quarters, for ties; far apart, for exponentials that underflow.
         logits = (torch.randn(9, vocab) * rng.choice([1, 40]) * 4).round() / 4
         logits[0] = logits[0].sort().values
-        edits = torch.where(torch.rand(9, vocab) < 0.5, -torch.inf, 0.25)
+        token = torch.randint(vocab, (9, 40)).where(torch.rand(9, 40) < 0.8, NO_EDIT)
+        token[:, :9] = logits.topk(min(9, vocab)).indices[:, torch.arange(9) % vocab]
+        only = torch.randint(vocab, (9,)).where(torch.arange(9) % 4 == 1, -1)
+        edits = Edits(token, torch.where(torch.rand(9, 40) < 0.5, -torch.inf, 0.25), only)
         allowed = torch.randint(256, (9, -(-vocab // 8)), dtype=torch.uint8)
         heat, again = torch.tensor([1, 0.5, 2] * 3), torch.rand(9) < 0.5
         for own in ((None, again, None), (edits, again, None), (edits, again, allowed)):

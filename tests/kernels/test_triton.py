@@ -12,8 +12,10 @@ import torch
 
 import beamkit
 from beamkit.kernels import registry
+from beamkit.kernels.fp8 import has_fp8
 from beamkit.kernels.gate import Kernel
 from beamkit.kernels.ngrams import block_ngrams
+from beamkit.kernels.prompts import prompt_attention
 from beamkit.kernels.top_tokens import top_tokens
 from tests.support import real_vllm
 from tests.support.checkers import constrained_cases
@@ -21,7 +23,12 @@ from tests.support.models import tiny_model
 from tests.support.parity import assert_parity, assert_same_results, random_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-KERNELS = [kernel for kernel in registry.KERNELS if "triton" in kernel.backends]
+KERNELS = [
+    kernel
+    for kernel in registry.KERNELS
+    # torch's flash attention has no form for a CPU.
+    if "triton" in kernel.backends and (kernel is not prompt_attention or torch.cuda.is_available())
+]
 
 
 @pytest.fixture
@@ -55,6 +62,7 @@ def plain_cases(model, count, most):
 def test_a_kernel_equals_its_reference(kernel, device):
     assert list(kernel.examples(device))
     assert kernel.check(device) is None
+    assert not has_fp8(device) or kernel.check(device, fp8=True) is None
 
 
 def test_every_kernel_compiles_for_real_gpus():
@@ -62,7 +70,7 @@ def test_every_kernel_compiles_for_real_gpus():
     environment["BEAMKIT_KERNELS"] = "interpret"  # Triton's, though the examples are on the CPU
     script = Path(__file__).with_name("compile_for_gpu.py")
     printed = subprocess.check_output([sys.executable, script], env=environment, text=True)
-    assert printed.split() == [kernel.name for kernel in KERNELS]
+    assert printed.split() == [one.name for one in KERNELS if one is not prompt_attention]
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
@@ -111,7 +119,6 @@ def test_a_kernel_that_fails_its_check_gives_way_with_a_warning(fault, device):
     kernel.fast = fault
     found, expected = (list(kernel.examples(device))[1] for _ in range(2))
     with pytest.warns(UserWarning, match="block_ngrams kernel failed"):
-        kernel(*found)
-    block_ngrams.reference(*expected)
-    assert torch.equal(found[0], expected[0])
-    assert found[0].isinf().any()
+        banned = kernel(*found)
+    assert torch.equal(banned, block_ngrams.reference(*expected))
+    assert (banned < 3).any()

@@ -15,13 +15,13 @@ from torch.utils._pytree import tree_map_only
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
+from beamkit.backends.loading import convert
 from beamkit.engines.embedded import graphs, startup
 from beamkit.engines.embedded.engine import EmbeddedEngine
 from beamkit.engines.options import EngineOptions
 from beamkit.kernels import gate
 from beamkit.kernels.top_tokens import top_tokens
 from beamkit.models.info import ModelInfo, generation_settings
-from beamkit.models.weights import convert
 from tests.support.graphs import READS_BACK, tensors_in
 from tests.support.models import auto_class
 

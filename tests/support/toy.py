@@ -64,4 +64,4 @@ def search(model, specs, compiler=None, starts=None, room=math.inf):
                 {k: [*beams[record.parents[k]], int(record.tokens[k])] for k in live},
             )
             if not live:
-                pool.remove(running.pop(index)[0])
+                pool.remove([running.pop(index)[0]])

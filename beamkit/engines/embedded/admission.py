@@ -1,56 +1,13 @@
 """Which requests enter the batch next."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 
-from beamkit.engines.embedded.budget import Budget, Demand, Load
-from beamkit.engines.options import format_bytes
+from beamkit.backends.base import Backend
+from beamkit.backends.tickets import Ticket, Tickets
 from beamkit.errors import BeamkitError, RowError
-from beamkit.models.info import ModelInfo
-from beamkit.models.settings import resolve
-from beamkit.search.memory import history_length, row_cost
-from beamkit.types import Request, Result, SearchSpec
-
-
-@dataclass(frozen=True)
-class Ticket:
-    """A request as the batch takes it. The last prompt token is left for the first step."""
-
-    id: int
-    spec: SearchSpec
-    source: tuple[int, ...] = ()
-    shared: tuple[int, ...] = ()
-    prompt: tuple[int, ...] = ()  # between the shared tokens and the last
-
-    @cached_property
-    def demand(self) -> Demand:
-        spec = self.spec
-        cells = len(self.prompt) + 1 + spec.beam_width * (spec.max_tokens - 1)
-        costs = history_length(spec), *row_cost(spec, fuses=False)
-        return Demand(spec.beam_width, cells, len(self.source), *costs)
-
-    def joining(self, load: Load, slot: int = 0) -> Load:
-        return load.plus(self.demand, self.shared, slot)
-
-
-def ticket_for(info: ModelInfo, request: Request) -> Ticket:
-    tokens, spec = resolve(info, request.prompt, request.params)
-    if info.is_encoder_decoder:
-        return Ticket(request.id, spec, source=tokens)
-    cut = max(0, min(request.shared_tokens, len(tokens) - 1))
-    return Ticket(request.id, spec, shared=tokens[:cut], prompt=tokens[cut:-1])
-
-
-def _fitting(ticket: Ticket, budget: Budget) -> Ticket:
-    if (needed := budget.least(ticket.joining(Load()))) > budget.bytes:
-        raise RowError(
-            f"This row may need {format_bytes(needed)}, and the memory budget is "
-            f"{format_bytes(budget.bytes)}. Lower the beam width or max_tokens, or raise "
-            "--memory-budget."
-        )
-    return ticket
+from beamkit.sizes import format_bytes
+from beamkit.types import Request, Result
 
 
 class RowLimit:
@@ -78,41 +35,60 @@ class Queue:
     Neighbours of like length waste little on padding, and the short ones fill the batch's end.
     """
 
-    def __init__(
-        self,
-        info: ModelInfo,
-        requests: Iterable[Request | None],
-        budget: Budget,
-        window: int,
-        score: Callable[[Sequence[Request]], Iterator[Result]],
-    ):
-        self._info, self._budget, self._window, self._score = info, budget, window, score
+    def __init__(self, backend: Backend, requests: Iterable[Request | None], window: int):
+        self._backend, self._window, self._ticket_for = backend, window, Tickets(backend.info)
         self._stream: Iterator[Request | None] | None = iter(requests)
         self.tickets: deque[Ticket] = deque()
         self.paused = False  # the last read ended because no request was waiting
+        # Of the next window: its searches, those that need none, and how many were read in all.
+        self._searches: list[Ticket] = []
+        self._given: list[Request] = []
+        self._count = 0
 
     def __bool__(self) -> bool:
-        return bool(self.tickets) or self._stream is not None
+        return bool(self.tickets or self._count) or self._stream is not None
 
-    def read(self) -> Iterator[Result]:
-        """Read a window, yielding the requests that cannot run, and those that need no search."""
-        tickets, given = [], []
-        for count, request in enumerate(self._stream or (), 1):
+    def _fitting(self, ticket: Ticket) -> Ticket:
+        if (needed := self._backend.least(ticket)) > (size := self._backend.budget.bytes):
+            raise RowError(
+                f"This row may need {format_bytes(needed)}, and the memory budget is "
+                f"{format_bytes(size)}. Lower the beam width or max_tokens, or raise "
+                "--memory-budget."
+            )
+        return ticket
+
+    def read_ahead(self, most: int) -> Iterator[Result]:
+        """Read so many of the next window, yielding those that cannot run."""
+        end = min(self._window, self._count + most)
+        while self._stream is not None and self._count < end and not self.paused:
+            try:
+                request = next(self._stream)
+            except StopIteration:
+                self._stream = None
+                return
             if request is None:
                 self.paused = True
-                break
+                return
+            self._count += 1
             try:
                 if request.targets is not None:
-                    given.append(request)
+                    self._given.append(request)
                 else:
-                    tickets.append(_fitting(ticket_for(self._info, request), self._budget))
+                    self._searches.append(self._fitting(self._ticket_for(request)))
             except BeamkitError as error:
                 yield Result(request.id, [], str(error))
-            if count == self._window:
-                break
-        else:
-            self._stream = None
-        tickets.sort(key=lambda t: (t.shared, -t.spec.beam_width, -len(t.source) - len(t.prompt)))
-        self.tickets += tickets
+
+    def read(self) -> Iterator[Result]:
+        """Read the rest of a window, yielding those that cannot run or need no search."""
+        yield from self.read_ahead(self._window)
+        searches, given, self._searches, self._given, self._count = (
+            self._searches,
+            self._given,
+            [],
+            [],
+            0,
+        )
+        searches.sort(key=lambda t: (-t.spec.beam_width, t.shared, -len(t.source) - len(t.prompt)))
+        self.tickets += searches
         if given:
-            yield from self._score(given)
+            yield from self._backend.scorer().run(given)

@@ -1,144 +1,119 @@
 """Continuous batching: a request that finishes leaves at once, and others take its place."""
 
-import dataclasses
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
-import torch
-
+from beamkit.backends.base import Backend, Batch, Running
+from beamkit.backends.budget import Budget
+from beamkit.backends.device import is_out_of_memory
+from beamkit.backends.tickets import Ticket
 from beamkit.engines.base import Engine, EngineSetup, hypothesis
-from beamkit.engines.embedded import lanes
-from beamkit.engines.embedded.admission import Queue, RowLimit, Ticket
-from beamkit.engines.embedded.batch import Running, RunningBatch
-from beamkit.engines.embedded.budget import Budget
-from beamkit.engines.embedded.device import (
-    default_budget,
-    default_rows,
-    is_out_of_memory,
-)
-from beamkit.engines.embedded.prefixes import PrefixCache
-from beamkit.engines.embedded.scorer import Scorer
-from beamkit.engines.embedded.shortlist import Shortlists, why_no_shortlist
+from beamkit.engines.embedded.admission import Queue, RowLimit
 from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.engines.pacing import wave_is_due
 from beamkit.errors import RowError
-from beamkit.kernels.gate import is_accelerator
-from beamkit.models.info import ModelInfo
-from beamkit.models.network import Network
 from beamkit.params import BeamParams
-from beamkit.search.timing import Timer, untimed
+from beamkit.search.trellis import best_of
 from beamkit.types import Request, Result, SearchSpec
 
 # Requests sorted together, for each row of the batch: at width 4, sixteen batches' worth.
 _WINDOW_PER_ROW = 4
+# Requests that are read while a step runs, beyond as many as have just finished.
+_READ_AHEAD = 8
 
 
 class EmbeddedEngine(Engine):
-    shortlists: Shortlists | None = None
     can_score = True
 
-    def __init__(
-        self,
-        info: ModelInfo,
-        decoder: Network,
-        device: torch.device,
-        dtype: torch.dtype,
-        options: EngineOptions,
-    ):
-        precision = options.dtype or dtype_name(dtype)
-        setup = EngineSetup("embedded", str(device), precision, options.lora, options.screen)
-        super().__init__(info, setup)
-        self._decoder, self.device, self._dtype = decoder, device, dtype
-        self.prefixes = PrefixCache(decoder, device, dtype)
-        self._lanes = lanes.Lanes()
-        size = options.memory_budget or default_budget(device)
-        rows = options.max_rows or default_rows(device, precision)
-        self.budget = Budget.of(info, decoder, device, dtype, size, rows)
+    def __init__(self, backend: Backend, options: EngineOptions):
+        precision = options.dtype or dtype_name(backend.dtype)
+        setup = EngineSetup(
+            "embedded", str(backend.device), precision, options.lora, options.screen
+        )
+        super().__init__(backend.info, setup)
+        self.backend, self.device, self.budget = backend, backend.device, backend.budget
 
     def check(self, params: BeamParams) -> SearchSpec:
         spec = super().check(params)
-        if self.shortlists and (reason := why_no_shortlist(spec, self.shortlists.count)):
-            warnings.warn(f"The shortlist is not used for searches with {reason}.", stacklevel=2)
+        if note := self.backend.note_on(spec):
+            warnings.warn(note, stacklevel=2)
         return spec
 
+    def close(self) -> None:
+        self.backend.release()
+
     def run(self, requests: Iterable[Request | None]) -> Iterator[Result]:
-        window = self.budget.rows * _WINDOW_PER_ROW
-        queue = Queue(self.info, requests, self.budget, window, self._score)
-        while queue and not is_accelerator(self.device):
+        queue = Queue(self.backend, requests, self.budget.rows * _WINDOW_PER_ROW)
+        while queue and (lanes := self.backend.lanes):
             yield from queue.read()
-            if queue.paused or not lanes.are_worthwhile(queue.tickets, self.budget):
+            if queue.paused or not lanes.suit(queue.tickets):
                 break
-            self.prefixes.clear()
-            yield from self._lanes.run(self._lane, list(queue.tickets))
+            self.backend.release()
+            yield from lanes.run(self._lane, list(queue.tickets))
             queue.tickets.clear()
         yield from self._loop(queue, self.budget, threading.Event())
 
-    def _score(self, requests: Sequence[Request]) -> Iterator[Result]:
-        return Scorer(self.info, self._decoder, self.device, self._dtype, self.budget).run(requests)
-
-    def _lane(self, tickets: Sequence[Ticket], stop: threading.Event) -> Iterator[Result]:
-        budget = dataclasses.replace(self.budget, bytes=self.budget.bytes // lanes.LANES)
-        queue = Queue(self.info, (), budget, 0, self._score)
+    def _lane(
+        self, tickets: Sequence[Ticket], budget: Budget, stop: threading.Event
+    ) -> Iterator[Result]:
+        queue = Queue(self.backend, (), 1)
         queue.tickets += tickets
         return self._loop(queue, budget, stop)
 
     def _loop(self, queue: Queue, budget: Budget, stop: threading.Event) -> Iterator[Result]:
-        batch, limit = self.new_batch(untimed, queue.tickets, budget), RowLimit(budget.rows)
+        backend, limit = self.backend, RowLimit(budget.rows)
+        batch = backend.new_batch(upcoming=queue.tickets, budget=budget)
         freed = steps = 0  # since requests last entered
-        while (queue or batch.running) and not stop.is_set():
+        while (queue or batch) and not stop.is_set():
             if self._may_enter(batch, queue, freed, steps):
-                yield from _fill(batch, queue, dataclasses.replace(budget, rows=limit.rows))
+                yield from _fill(batch, queue, limit.rows)
                 freed = steps = 0
             try:
-                finished = batch.step() if batch.running else []
+                finished = batch.step() if batch else []
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
             else:
                 freed, steps = freed + len(finished), steps + 1
                 limit.note_finished(len(finished))
-                yield from map(self._result, finished)
+                queue.tickets.extendleft(batch.evicted())
+                yield from self._results(finished)
+                if backend.overlaps and queue.tickets:
+                    yield from queue.read_ahead(len(finished) + _READ_AHEAD)
                 continue
             # Outside the handler, where the traceback no longer holds the failed step's tensors.
-            tickets = [running.ticket for running in batch.running.values()]
-            batch = self.new_batch(untimed, queue.tickets, budget)
-            self.prefixes.clear()
+            queue.tickets.extendleft(batch.evicted())
+            tickets = batch.tickets
+            backend.release()
+            batch = backend.new_batch(upcoming=queue.tickets, budget=budget)
             yield from _start_again(tickets, queue, limit)
+        if not batch:
+            batch.close()
 
-    def _may_enter(self, batch: RunningBatch, queue: Queue, freed: int, steps: int) -> bool:
-        if not (batch.running and queue.tickets):
+    def _may_enter(self, batch: Batch, queue: Queue, freed: int, steps: int) -> bool:
+        if not (batch and queue.tickets):
             return bool(queue)
-        paced = is_accelerator(self.device)
-        return bool(freed) and (not paced or wave_is_due(freed, len(batch.running), steps))
-
-    def new_batch(
-        self, timer: Timer = untimed, upcoming: Iterable[Ticket] = (), budget: Budget | None = None
-    ) -> RunningBatch:
-        head_for = self.shortlists.head_for if self.shortlists else None
-        decoder, budget = self._decoder.timed(timer), budget or self.budget
-        return RunningBatch(
-            self.info, decoder, self.prefixes, self.device, self._dtype, budget, upcoming, head_for
+        return bool(freed) and (
+            not self.backend.takes_waves or wave_is_due(freed, len(batch), steps)
         )
 
-    def _result(self, running: Running) -> Result:
-        ticket = running.ticket
-        try:
-            paths = running.trellis.best()
-        except RowError as error:
-            return Result(ticket.id, [], str(error))
-        return Result(ticket.id, [hypothesis(self.info, ticket.spec, path) for path in paths])
+    def _results(self, finished: Sequence[Running]) -> Iterator[Result]:
+        lists = best_of([running.trellis for running in finished])
+        for (ticket, _), paths in zip(finished, lists, strict=True):
+            if isinstance(paths, RowError):
+                yield Result(ticket.id, [], str(paths))
+            else:
+                found = [hypothesis(self.info, ticket.spec, one, ticket.with_text) for one in paths]
+                yield Result(ticket.id, found)
 
 
-def _fill(batch: RunningBatch, queue: Queue, budget: Budget) -> Iterator[Result]:
-    load = batch.load()
-    while queue.tickets or (queue and not queue.paused):
-        if not queue.tickets:
-            yield from queue.read()
-        elif budget.admits(fuller := queue.tickets[0].joining(load, batch.next_slot)):
-            batch.add(queue.tickets.popleft())
-            load = fuller
-        else:
+def _fill(batch: Batch, queue: Queue, rows: int) -> Iterator[Result]:
+    batch.take(queue.tickets, rows)
+    while queue and not queue.tickets:
+        yield from queue.read()
+        batch.take(queue.tickets, rows)
+        if queue.paused:
             break
     queue.paused = False
 

@@ -1,28 +1,40 @@
 """Starting the embedded engine: its device and precision, and what the user should know of them."""
 
 import copy
+import dataclasses
 import functools
 import warnings
-from dataclasses import replace
+from typing import Any
 
 import torch
 
+from beamkit.backends.base import Wishes
+from beamkit.backends.choice import backend_for
+from beamkit.backends.device import pick_device
+from beamkit.backends.loading import convert
 from beamkit.engines import parity, precision
-from beamkit.engines.embedded.device import pick_device, prepare_kernels
 from beamkit.engines.embedded.engine import EmbeddedEngine
-from beamkit.engines.embedded.shortlist import Shortlists
 from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.errors import UnsupportedError, first_line
 from beamkit.kernels.gate import why_no_kernels
-from beamkit.models.ensemble import Ensemble, joint_info
+from beamkit.models.ensemble import joint_info
 from beamkit.models.families import check_supported, takes_general_path, within_reach
 from beamkit.models.info import ModelInfo, generation_settings, load_info
-from beamkit.models.int8 import check_available
-from beamkit.models.packing import Packing
-from beamkit.models.screening import HeadWithRows
-from beamkit.models.weights import cache_entry, can_be_cached, convert, load_decoder
 
-_SCREEN_IN_INT8 = 16
+
+def _wishes(options: EngineOptions) -> Wishes:
+    return Wishes(*(getattr(options, field.name) for field in dataclasses.fields(Wishes)))
+
+
+def engine_of(model: Any, name: str, options: EngineOptions) -> EmbeddedEngine:
+    """For a transformers model that is on its device already, and is unusable afterwards."""
+    info = ModelInfo(name, model.config, generation_settings(model.generation_config), None)
+    device, dtype, wishes = model.device, model.dtype, _wishes(options)
+    kind = backend_for(device)
+    packing = kind.packing(device, dtype, wishes, info.is_encoder_decoder)
+    return EmbeddedEngine(
+        kind(info, convert(model, packing), device, packing.dtype, wishes), options
+    )
 
 
 def needs_trial(device: torch.device) -> bool:
@@ -36,12 +48,9 @@ def failed_trial(device: torch.device, dtype: torch.dtype, family: str) -> str |
     from beamkit.models.tiny import tiny_model
 
     model = tiny_model(family)
-    info = ModelInfo(
-        "a test model", model.config, generation_settings(model.generation_config), None
-    )
     try:
-        decoder = convert(copy.deepcopy(model).to(device, dtype))
-        found = parity.compare(EmbeddedEngine(info, decoder, device, dtype, EngineOptions()), model)
+        engine = engine_of(copy.deepcopy(model).to(device, dtype), "a test model", EngineOptions())
+        found = parity.compare(engine, model)
     except Exception as error:  # an operation that the device lacks can raise anything
         return first_line(error).rstrip(".!")
     return None if found.passed else str(found)
@@ -73,13 +82,6 @@ def _say_once(note: str) -> None:
     warnings.warn(note, stacklevel=2)
 
 
-def _screen(info: ModelInfo, options: EngineOptions) -> int | None:
-    """A third of int8's error in a language model is its head's, which is little of its work."""
-    if options.dtype == "int8" and not (info.is_encoder_decoder or options.shortlist):
-        return options.screen or _SCREEN_IN_INT8
-    return options.screen
-
-
 def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
     members = [info, *map(load_info, options.ensemble)]
     for member in members:
@@ -88,31 +90,9 @@ def start(info: ModelInfo, options: EngineOptions) -> EmbeddedEngine:
     info = joint_info(members) if options.ensemble else members[0]
     device = _working_device(info, options)
     dtype = precision.pick_dtype(options.dtype, device, info)
-    if options.lossy:
-        check_available(device)
     if note := why_no_kernels(device):
         _say_once(note)
-    packing = Packing.of(device, dtype, options.dtype == "int8", _screen(info, options))
-    packing = replace(packing, for_shortlist=bool(options.shortlist))
-    decoder, dtype = load_decoder(members[0], device, packing, options.lora), packing.dtype
-    if others := [load_decoder(member, device, packing, None) for member in members[1:]]:
-        decoder = Ensemble([decoder, *others], info.vocab_size)
-    prepare_kernels(device, dtype, decoder)
-    if dtype == torch.float32 and precision.has_tensor_cores(device):
+    backend = backend_for(device).load(info, members, device, dtype, _wishes(options))
+    if backend.dtype == torch.float32 and precision.has_tensor_cores(device):
         precision.comment_on_float32(info, device, chosen=options.dtype is not None)
-    engine = EmbeddedEngine(info, decoder, device, dtype, options)
-    if options.shortlist:
-        if not isinstance(decoder.head, HeadWithRows):
-            raise UnsupportedError(f"{info.name} caps its logits. Use --screen, not --shortlist.")
-        cached = can_be_cached(device, packing, options.lora)
-        entry = cache_entry(info, packing, options.lora) if cached else None
-        engine.shortlists = Shortlists(
-            info,
-            decoder,
-            options.shortlist,
-            entry,
-            lambda other: EmbeddedEngine(
-                info, other, device, dtype, replace(options, max_rows=None)
-            ),
-        )
-    return engine
+    return EmbeddedEngine(backend, options)

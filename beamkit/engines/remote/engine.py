@@ -122,10 +122,10 @@ class RemoteEngine(Engine):
                 else:
                     ended = True
             for slot, error in self._fetch(running).items():
-                search.remove(slot)
+                search.remove([slot])
                 yield Result(running.pop(slot).id, [], error)
             for slot in self._step(search, running) if running else ():
-                search.remove(slot)
+                search.remove([slot])
                 yield self._result(running.pop(slot))
 
     def _add(

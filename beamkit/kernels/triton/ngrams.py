@@ -4,17 +4,18 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from beamkit.kernels.top_tokens import NO_EDIT
+
 _STRETCH = 256
 
 
 @triton.jit(do_not_specialize=["length"])
 def _block_ngrams(
-    logprobs: tl.tensor,
-    rows: tl.tensor,
     history: tl.tensor,
     sizes: tl.tensor,
+    banned: tl.tensor,
     length: int,
-    VOCAB: tl.constexpr,
+    NONE: tl.constexpr,
     STRETCH: tl.constexpr,
 ) -> None:
     index = tl.program_id(0).to(tl.int64)
@@ -26,11 +27,13 @@ def _block_ngrams(
     for back in range(1, tl.minimum(size, length + 1)):
         before = tl.load(history + at - back, mask=repeats, other=-1)
         repeats = repeats & (before == tl.load(history + length - back))
-    tl.store(logprobs + tl.load(rows + index) * VOCAB + token, -float("inf"), mask=repeats)
+    tl.store(banned + index * length + at, tl.where(repeats, token, NONE), mask=at < length)
 
 
-def launch(logprobs: Tensor, rows: Tensor, history: Tensor, size: Tensor, largest: int) -> None:
+def launch(history: Tensor, size: Tensor, largest: int) -> Tensor:
     count, length = history.shape
+    banned = history.new_empty(history.shape)
     _block_ngrams[(count, triton.cdiv(length, _STRETCH))](
-        logprobs, rows, history.contiguous(), size, length, logprobs.shape[1], _STRETCH
+        history.contiguous(), size, banned, length, NO_EDIT, _STRETCH
     )
+    return banned

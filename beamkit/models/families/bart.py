@@ -12,7 +12,7 @@ from beamkit.models.decoder import (
 )
 from beamkit.models.families.parts import activation, drain, layer_norm
 from beamkit.models.layers import Embedding
-from beamkit.models.linear import Projection
+from beamkit.models.projection import Projection
 
 
 def _embedding(side: Any, family: str) -> Embedding:

@@ -7,7 +7,7 @@ import torch
 from beamkit.models.decoder import Block, Decoder, FeedForward, SelfAttention
 from beamkit.models.families.parts import activation, drain, layer_norm
 from beamkit.models.layers import Embedding, RotaryNeighbours
-from beamkit.models.linear import Projection
+from beamkit.models.projection import Projection
 
 
 def _transposed(conv: Any) -> Projection:

@@ -5,7 +5,7 @@ from typing import Any
 from beamkit.models.decoder import Block, Decoder, FeedForward, SelfAttention
 from beamkit.models.families.parts import activation, drain, rms_norm
 from beamkit.models.layers import Embedding, RotaryHalves
-from beamkit.models.linear import Projection
+from beamkit.models.projection import Projection
 
 
 def _block(layer: Any, config: Any) -> Block:

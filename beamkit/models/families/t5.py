@@ -15,7 +15,7 @@ from beamkit.models.decoder import (
 )
 from beamkit.models.families.parts import activation, drain, rms_norm
 from beamkit.models.layers import Embedding
-from beamkit.models.linear import Projection
+from beamkit.models.projection import Projection
 
 
 def _distance_bias(attention: Any) -> Tensor:

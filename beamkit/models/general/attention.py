@@ -12,7 +12,7 @@ from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from beamkit.errors import UnsupportedError
-from beamkit.models.decoder import Attention, Heads
+from beamkit.models.decoder import Attention, Heads, Projected
 from beamkit.search.timing import Timer
 
 # transformers makes masks only for a name that has a mask function. A survey has; a run needs none.
@@ -67,12 +67,12 @@ def running(
         q: Tensor, k: Tensor, v: Tensor, *_: Any, scaling: float | None = None, **__: Any
     ) -> Tensor:
         layer, size, value_size = next(layers), q.shape[3], v.shape[3]
-        q, k, v = (one[0].transpose(0, 1).contiguous() for one in (q, k, v))
         if value_size < size:  # as in DeepSeek's latent attention
             v = functional.pad(v, (0, size - value_size))
-        q = q * (size**-0.5 if scaling is None else scaling)
+        qkv = torch.cat([one[0].transpose(0, 1) for one in (q, k, v)], 1).contiguous()
+        projected = Projected(qkv, k.shape[1], size**-0.5 if scaling is None else scaling)
         with timer("attention"):
-            mixed = attention.attend(layer, sites[layer].window, q, k, v)
+            mixed = attention.attend(layer, sites[layer].window, projected)
         return mixed[None] if value_size == size else mixed[None, ..., :value_size].contiguous()
 
     return _answering(attend)

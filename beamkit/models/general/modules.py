@@ -13,7 +13,7 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
 from beamkit.errors import UnsupportedError
 from beamkit.models.info import ModelInfo
 from beamkit.models.layers import Layer
-from beamkit.models.linear import Projection
+from beamkit.models.projection import Projection
 
 # By a module's or a tensor's name: a tensor, a projection, or each expert's up and down projection.
 Weights = dict[str, Any]

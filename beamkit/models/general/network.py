@@ -45,7 +45,8 @@ class GeneralDecoder:
         if cap := getattr(text, "final_logit_softcapping", None):
             head = CappedHead(head, cap)
         body.set_attn_implementation(RUN)
-        if any(site.heads.soft_cap for site in sites):  # only the kernel reads a narrower type
+        # A CPU attends to capped scores without its kernel, which alone reads a narrower type.
+        if kv_dtype == torch.bfloat16 and any(site.heads.soft_cap for site in sites):
             kv_dtype = None
         return GeneralDecoder(body, sites, head, scale, kv_dtype)
 

@@ -7,16 +7,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from beamkit.errors import UnsupportedError, first_line
-from beamkit.models.decoder import Heads, Visibility
+from beamkit.models.decoder import Heads, Projected, Visibility
 from beamkit.models.families import TESTED_ON_GENERAL_PATH
 from beamkit.models.general.attention import SURVEY, survey
 from beamkit.models.general.modules import Product, assembled, refusal, weights_of
 from beamkit.models.general.network import GeneralDecoder
 from beamkit.models.info import ModelInfo
 from beamkit.models.layers import Layer
-from beamkit.models.linear import Projection
 from beamkit.models.loading import quietly
-from beamkit.models.packing import _Head as Head
+from beamkit.models.projection import Head, Projection
 
 _TEXTS, _TOKENS = 2, 12
 # Of the logits' error, as a share of their spread: in float32 on a CPU, and where products round.
@@ -40,7 +39,8 @@ class _PlainAttention:
         self._layers = layers
         self._distance = torch.where(text[:, None] == text, position[:, None] - position, -1)
 
-    def attend(self, layer: int, part: Visibility, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def attend(self, layer: int, part: Visibility, projected: Projected) -> Tensor:
+        q, k, v = projected.split()
         k, v = (one.repeat_interleave(q.shape[1] // k.shape[1], 1) for one in (k, v))
         scores = torch.einsum("nhd,mhd->hnm", q, k).float()
         if cap := self._layers[layer].soft_cap:
@@ -49,7 +49,7 @@ class _PlainAttention:
         weights = scores.masked_fill(~seen, -torch.inf).softmax(2).to(v.dtype)
         return torch.einsum("hnm,mhd->nhd", weights, v).contiguous()
 
-    def attend_source(self, layer: int, q: Tensor) -> Tensor:
+    def attend_source(self, layer: int, q: Tensor, scale: float) -> Tensor:
         raise AssertionError("A decoder-only model has no source.")
 
 

@@ -13,7 +13,7 @@ from vllm.model_executor.layers.linear import (
     RowParallelLinear,
 )
 
-from beamkit.kernels.attention import CellMask, RowGroups, beam_attention
+from beamkit.kernels.prompts import Texts, is_flash, prompt_attention
 
 
 def _projection(kind: Any, inputs: int, outputs: Any, config: Any, name: str) -> Any:
@@ -55,11 +55,11 @@ class EncoderAttention(_Heads):
         super().__init__(config, heads, prefix)
         self.qkv_proj = self._fused(3, config, f"{prefix}.qkv_proj")
 
-    def forward(self, x: Tensor, by_source: RowGroups) -> Tensor:
-        qkv = self.qkv_proj(x).unflatten(1, (3, self.heads, -1))
-        q, kv = qkv[:, 0] * self.head_size**-0.5, qkv[:, 1:].permute(1, 2, 0, 3)[:, None]
-        mixed = q.new_zeros(q.shape)
-        beam_attention(q, kv, by_source, CellMask(), mixed, None)
+    def forward(self, x: Tensor, by_source: Texts) -> Tensor:
+        q, k, v = self.qkv_proj(x).unflatten(1, (3, self.heads, -1)).unbind(1)
+        flash = is_flash(q.device, q.dtype, self.head_size)
+        attend = prompt_attention if flash else prompt_attention.reference
+        mixed = attend(q, k, v, by_source, self.head_size**-0.5, False)
         return self.out_proj(mixed.flatten(1))
 
 
@@ -111,7 +111,7 @@ class Layer(nn.Module):
     def _residual(self, x: Tensor, norm: nn.Module, part: Callable[[Tensor], Tensor]) -> Tensor:
         return x + part(norm(x)) if self.pre_norm else norm(x + part(x))
 
-    def forward(self, x: Tensor, by_source: RowGroups | None, sources: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, by_source: Texts | None, sources: Tensor | None) -> Tensor:
         x = self._residual(x, self.self_attn_layer_norm, lambda x: self.self_attn(x, by_source))
         if self.decodes:
             norm = self.encoder_attn_layer_norm

@@ -17,9 +17,7 @@ from vllm.model_executor.models.interfaces import SupportsMultiModal
 from vllm.multimodal import MULTIMODAL_REGISTRY
 
 from beamkit.errors import ModelError
-from beamkit.kernels.attention import RowGroups
-from beamkit.models.attention import row_groups
-from beamkit.models.rows import Spans
+from beamkit.kernels.prompts import Texts
 from beamkit.search.tables import upload
 from beamkit.vllm_plugin.bart.layers import Layer
 from beamkit.vllm_plugin.bart.processor import SourceDummies, SourceInfo, SourceProcessor
@@ -59,7 +57,7 @@ class Stack(nn.Module):
         self,
         tokens: Tensor,
         positions: Tensor,
-        by_source: RowGroups | None = None,
+        by_source: Texts | None = None,
         sources: Tensor | None = None,
     ) -> Tensor:
         x = self.embed_tokens(tokens) * self.scale
@@ -95,13 +93,8 @@ class Bart(nn.Module, SupportsMultiModal):
     def embed_multimodal(self, source_ids: Tensor | list[Tensor]) -> Sequence[Tensor]:
         lengths = [len(source) for source in source_ids]
         tokens = torch.cat(list(source_ids))
-        end, rows = np.cumsum(lengths).repeat(lengths), np.arange(len(tokens))
-        first, device = end - np.repeat(lengths, lengths), tokens.device
-        members, spans = row_groups(Spans(0 * rows, first, end), rows, device)
-        by_source = RowGroups(
-            upload(members, device), upload(spans, device), max(lengths), False, {}
-        )
-        return self.encoder(tokens, upload(rows - first, device), by_source).split(lengths)
+        positions = upload(np.concatenate(list(map(np.arange, lengths))), tokens.device)
+        return self.encoder(tokens, positions, Texts.of(lengths, tokens.device)).split(lengths)
 
     def embed_input_ids(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return self.decoder.embed_tokens(input_ids)

@@ -12,13 +12,13 @@ from beamkit.kernels.cpu.top_tokens import ROWS
 
 
 @inlined
-def _read(logits: Any, edits: Any, row: int, at: int, heat: float, renormalize: bool) -> Any:
+def _read(logits: Any, added: Any, row: int, at: int, heat: float, renormalize: bool) -> Any:
     """A strip as it is ranked, and as it counts in the normaliser."""
     left = logits.shape[1] - at
     scaled = load((logits, row, at), left, -np.inf)
     if heat != 1:
         scaled = scaled / splat(heat)
-    edited = scaled + load((edits, row, at), left, 0) if len(edits) else scaled
+    edited = scaled + load((added, row // ROWS, at), left, 0) if len(added) else scaled
     return edited, edited if renormalize else scaled
 
 
@@ -43,12 +43,12 @@ def _insert(best: Any, tokens: Any, value: float, token: int) -> None:
 
 @inlined
 def _row(row: int, inputs: Any, logprob: Any, token: Any, broken: Any) -> None:
-    logits, temperature, edits, renormalize, allowed = inputs
+    logits, temperature, added, renormalize, allowed = inputs
     heat, again, best, tokens = temperature[row], renormalize[row], logprob[row], token[row]
     best[:], tokens[:] = -np.inf, 0
     peaks, sums = splat(-np.inf), splat(0)
     for at in range(0, logits.shape[1], WIDTH):
-        edited, counted = _read(logits, edits, row, at, heat, again)
+        edited, counted = _read(logits, added, row, at, heat, again)
         peaks, lanes = maximum(counted, peaks), lanes_above(edited, best[-1])
         if lanes and len(allowed):
             lanes &= _allowed_lanes(allowed, row, at)
@@ -61,9 +61,7 @@ def _row(row: int, inputs: Any, logprob: Any, token: Any, broken: Any) -> None:
     for at in range(0, logits.shape[1], WIDTH):
         for line in range(0, WIDTH, LINE):
             prefetch((logits, row + 1, at + line))
-            if len(edits):
-                prefetch((edits, row + 1, at + line))
-        sums = sums + exp(_read(logits, edits, row, at, heat, again)[1] - splat(peak))
+        sums = sums + exp(_read(logits, added, row, at, heat, again)[1] - splat(peak))
     mass = total(sums)
     broken[row] = np.isnan(mass) or (mass == 0 and not again)
     if not mass > 0:
@@ -73,16 +71,32 @@ def _row(row: int, inputs: Any, logprob: Any, token: Any, broken: Any) -> None:
         best[rank] = best[rank] - peak - np.log(mass)
 
 
+@inlined
+def _spell_out(added: Any, edited: Any, amount: Any, only: int) -> None:
+    added[:] = 0 if only < 0 else -np.inf
+    if only >= 0:
+        added[only] = 0
+    for at in range(len(edited)):
+        if edited[at] < len(added):
+            added[edited[at]] += amount[at]
+
+
 def rows(
     item: int,
     logits: Any,
     heat: Any,
-    edits: Any,
     again: Any,
     allowed: Any,
+    edited: Any,
+    amount: Any,
+    only: Any,
+    added: Any,
     logprob: Any,
     token: Any,
     broken: Any,
 ) -> None:
+    """An item spells each row's edits out in its own row of `added`, which stays in the cache."""
     for row in range(item * ROWS, min((item + 1) * ROWS, len(logits))):
-        _row(row, (logits, heat, edits, again, allowed), logprob, token, broken)
+        if len(added):
+            _spell_out(added[item], edited[row], amount[row], only[row])
+        _row(row, (logits, heat, added, again, allowed), logprob, token, broken)

@@ -1,0 +1,1 @@
+"""A CPU: packed and cached weights, int8, shortlists, two lanes, and the Numba kernels."""

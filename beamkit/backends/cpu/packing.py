@@ -1,0 +1,130 @@
+"""A model's weights on a CPU: their types, the products that they are for, and their cache."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, Literal
+
+import torch
+
+from beamkit import cache
+from beamkit.backends.cpu import stored
+from beamkit.backends.cpu.int8 import Int8Linear, MostlyInt8Linear
+from beamkit.backends.cpu.linear import Bfloat16Linear, exact_linear
+from beamkit.backends.cpu.massive import mark_massive_inputs
+from beamkit.backends.cpu.screening import HeadWithRows, ScreenedHead, TokenRows
+from beamkit.backends.host_memory import page_out
+from beamkit.backends.packing import Packing
+from beamkit.errors import first_line
+from beamkit.kernels.bfloat16 import bfloat16_product
+from beamkit.kernels.gathered import gathered_attention
+from beamkit.kernels.int8 import int8_product
+from beamkit.kernels.matmul import panel_product
+from beamkit.models.decoder import Decoder
+from beamkit.models.descriptions import stamps, subject
+from beamkit.models.families import takes_general_path
+from beamkit.models.info import ModelInfo
+from beamkit.models.projection import Head, Projection
+
+Narrow = Literal["bfloat16", "int8"]
+
+
+@dataclass(frozen=True)
+class CpuPacking(Packing):
+    """`dtype` is that of all but the projections, if those are `narrow`."""
+
+    narrow: Narrow | None = None
+    screen: int | None = None
+    narrow_kv: bool = False
+    for_shortlist: bool = False
+
+    @staticmethod
+    def of(
+        device: torch.device, dtype: torch.dtype, int8: bool, screen: int | None
+    ) -> "CpuPacking":
+        if not (int8 or dtype == torch.bfloat16):
+            return CpuPacking(dtype, None, screen)
+        attends = gathered_attention.runs_on(device)
+        if int8:
+            return CpuPacking(torch.float32, "int8", screen, attends)
+        if attends and bfloat16_product.runs_on(device):
+            return CpuPacking(torch.float32, "bfloat16", screen, True)
+        return CpuPacking(dtype)
+
+    def __str__(self) -> str:
+        name = self.narrow or str(self.dtype).removeprefix("torch.")
+        name += f", screen {self.screen}" if self.screen else ""
+        return name + ", for shortlists" * self.for_shortlist
+
+    @property
+    def reads_narrow(self) -> bool:
+        return self.dtype == torch.float32
+
+    @property
+    def kv_dtype(self) -> torch.dtype | None:
+        return torch.bfloat16 if self.narrow_kv else None
+
+    def inspect(self, unpacked: Decoder, info: ModelInfo) -> None:
+        if self.narrow == "int8" and not info.is_encoder_decoder:
+            first = info.generation.get("bos_token_id", 0)
+            mark_massive_inputs(unpacked, first if 0 <= first < info.input_vocab_size else 0)
+
+    def packed(self, projection: Projection) -> Any:
+        made: Any
+        if self.screen and isinstance(projection, Head):
+            made = ScreenedHead(Int8Linear(projection), TokenRows.of(projection), self.screen)
+        elif self.narrow == "int8" and projection.massive_inputs:
+            made = MostlyInt8Linear.of(projection)
+        elif self.narrow:
+            made = (Int8Linear if self.narrow == "int8" else Bfloat16Linear)(projection)
+        else:
+            made = exact_linear(self.widened(projection.dense()), projection.bias)
+        if self.for_shortlist and isinstance(projection, Head):
+            made = HeadWithRows(made, TokenRows.of(projection, bool(self.narrow)))
+        for weight in projection.weights:
+            page_out(weight)
+        return made
+
+    def _is_for_kernels(self, device: torch.device) -> bool:
+        """Whether every product is one of our kernels, whose weights are plain tensors."""
+        products: dict[Any, Any] = {"int8": int8_product, "bfloat16": bfloat16_product}
+        screens = bool(self.screen or self.for_shortlist)
+        needed = [products.get(self.narrow, panel_product), *[int8_product] * screens]
+        return self.dtype == torch.float32 and all(one.runs_on(device) for one in needed)
+
+    def cache_entry(
+        self, info: ModelInfo, device: torch.device, adapter: str | None
+    ) -> cache.Entry | None:
+        """None if it cannot be kept. Only the hub could say that an adapter there is unchanged."""
+        known = adapter is None or os.path.isdir(adapter)  # noqa: PTH112
+        if not (known and cache.folder() is not None and self._is_for_kernels(device)):
+            return None
+        from beamkit.kernels.cpu.processor import WIDTH
+
+        sources = [info.revision, stamps(info.name), adapter and stamps(adapter)]
+        packages = cache.code_digest("backends", "models", "kernels")
+        code = [packages, version("transformers"), torch.__version__]
+        # In the variant, so that machines of both kinds can share a folder.
+        variant = f"{self}, panels of {WIDTH}" + (f", with {subject(adapter)}" if adapter else "")
+        variant += ", general path" * takes_general_path(info)
+        digest = cache.digest([sources, code, repr(self)])
+        return cache.Entry("model", subject(info.name), variant, digest)
+
+    def parts(
+        self, info: ModelInfo, device: torch.device, adapter: str | None, read: Callable[[], Any]
+    ) -> Any:
+        """They are prepared once, and from then on mapped from the cache."""
+        found = None
+        if entry := self.cache_entry(info, device, adapter):
+            try:
+                found = entry.read_or_make(lambda file: stored.write(read(), self.ready, file))
+            except OSError as error:
+                warnings.warn(
+                    f"{info.name} cannot be kept in {cache.folder()} ({first_line(error)}), so "
+                    f"every start prepares it again. Set {cache.VARIABLE} to another folder, or to "
+                    "off.",
+                    stacklevel=2,
+                )
+        return stored.read(found) if found else self.in_memory(read())

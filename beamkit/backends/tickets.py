@@ -1,0 +1,54 @@
+"""A request as a batch takes it, and the most that it can need."""
+
+from typing import NamedTuple
+
+from beamkit.models.info import ModelInfo
+from beamkit.models.settings import Resolver
+from beamkit.search.memory import history_length, row_cost
+from beamkit.types import Request, SearchSpec
+
+Tokens = tuple[int, ...]
+
+
+class Demand(NamedTuple):
+    """The worst case of one request. That of several is the largest of each field."""
+
+    beams: int = 0
+    cells: int = 0  # of its prompt and its beams
+    source: int = 0
+    history: int = 0
+    per_logit: int = 0  # this and the next are `search.memory.row_cost`
+    besides: int = 0
+
+
+class Ticket(NamedTuple):
+    """The last token of the prompt is left for the first step."""
+
+    id: int
+    spec: SearchSpec
+    demand: Demand
+    source: Tokens
+    shared: Tokens
+    prompt: Tokens  # between the shared tokens and the last
+    with_text: bool
+
+
+class Tickets:
+    """Makes them. What follows from the settings alone is worked out once for a run of equal ones."""
+
+    def __init__(self, info: ModelInfo):
+        self._resolve, self._has_sources = Resolver(info), info.is_encoder_decoder
+        self._spec: SearchSpec | None = None
+        self._costs: tuple[int, ...] = ()
+
+    def __call__(self, request: Request) -> Ticket:
+        tokens, spec = self._resolve(request.prompt, request.params)
+        if spec is not self._spec:
+            self._spec, self._costs = spec, (history_length(spec), *row_cost(spec, fuses=False))
+        parts: tuple[Tokens, Tokens, Tokens] = tokens, (), ()
+        if not self._has_sources:
+            cut = max(0, min(request.shared_tokens, len(tokens) - 1))
+            parts = (), tokens[:cut], tokens[cut:-1]
+        cells = len(parts[2]) + 1 + spec.beam_width * (spec.max_tokens - 1)
+        demand = Demand(spec.beam_width, cells, len(parts[0]), *self._costs)
+        return Ticket(request.id, spec, demand, *parts, request.with_text)
