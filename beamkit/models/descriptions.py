@@ -25,6 +25,7 @@ class Description(NamedTuple):
     commit: str | None
     has_tokenizer: bool
     light_tokenizer: tuple[str, dict[str, Any]] | None
+    marian_tokenizer: tuple[dict[str, Any], dict[str, Any]] | None
 
 
 def subject(name: str) -> str:

@@ -13,6 +13,7 @@ from beamkit.models import descriptions
 from beamkit.models.descriptions import Description
 from beamkit.models.facts import Facts
 from beamkit.models.light_tokenizer import LightTokenizer, describe
+from beamkit.models.marian_tokenizer import LightMarianTokenizer, describe_marian
 
 
 class ModelInfo:
@@ -21,6 +22,9 @@ class ModelInfo:
     `config` and `tokenizer` are transformers' own, and after a warm start their first use imports
     it. So what every job needs comes from `facts` and `light_tokenizer`.
     """
+
+    # From which another process can make its like. None if it was made from objects in memory.
+    description: Description | None = None
 
     def __init__(
         self,
@@ -58,15 +62,23 @@ class ModelInfo:
 
     @cached_property
     def light_tokenizer(self) -> Any:
-        """`tokenizer` itself, where no `LightTokenizer` can stand in for it."""
+        """`tokenizer` itself, where no light one can stand in for it."""
         return self.tokenizer
 
     def take(self, description: Description) -> None:
-        self.facts = Facts(*description.facts)
+        self.description, self.facts = description, Facts(*description.facts)
         if description.light_tokenizer is not None:
             self.light_tokenizer = LightTokenizer(*description.light_tokenizer, self.need_tokenizer)
+        elif description.marian_tokenizer is not None:
+            self.light_tokenizer = LightMarianTokenizer(*description.marian_tokenizer)
         elif not description.has_tokenizer:
             self.tokenizer = None
+
+    @staticmethod
+    def described(name: str, description: Description) -> "ModelInfo":
+        info = ModelInfo(name, None, description.generation, None, description.commit)
+        info.take(description)
+        return info
 
     def within(self, context_cap: int) -> "ModelInfo":
         shorter = copy.copy(self)
@@ -145,9 +157,7 @@ def load_info(name: str, revision: str | None = None) -> ModelInfo:
     if revision is not None and is_folder:
         raise UsageError(f"{name} is a folder, which has no revisions. Leave out --revision.")
     if description := descriptions.recall(entry := descriptions.entry_for(name, revision)):
-        info = ModelInfo(name, None, description.generation, None, description.commit)
-        info.take(description)
-        return info
+        return ModelInfo.described(name, description)
     from beamkit.models import loading
 
     with loading.loading(name):
@@ -157,8 +167,10 @@ def load_info(name: str, revision: str | None = None) -> ModelInfo:
         snapshot = None if is_folder else loading.snapshot_of(name, revision)
         info = ModelInfo(name, config, generation, tokenizer, snapshot.name if snapshot else None)
         light = None if tokenizer is None else describe(tokenizer)
+        is_marian = type(tokenizer).__name__ == "MarianTokenizer"
+        marian = describe_marian(tokenizer) if is_marian else None
         description = Description(
-            list(info.facts), generation, info.revision, tokenizer is not None, light
+            list(info.facts), generation, info.revision, tokenizer is not None, light, marian
         )
     descriptions.remember(entry, description, snapshot)
     info.take(description)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-_ATTRIBUTES = (
+ATTRIBUTES = (
     *("bos_token_id", "eos_token_id", "pad_token_id", "unk_token_id", "chat_template"),
     *("all_special_ids", "all_special_tokens", "special_tokens_map", "split_special_tokens"),
 )
@@ -19,12 +19,18 @@ _METHODS = (
 )
 # transformers' tidying of decoded text takes the spaces out of these, in this order.
 _UNTIDY = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
-_PROBES = (
+PROBES = (
     "",
     " Two  spaces,\ta tab\nand Ünï 字 🙂 ",
     "a".join(["", *_UNTIDY, ""]),
     " a".join(_UNTIDY),
 )
+
+
+def tidied(text: str) -> str:
+    for untidy in _UNTIDY:
+        text = text.replace(untidy, untidy.strip())
+    return text
 
 
 class LightTokenizer:
@@ -53,9 +59,7 @@ class LightTokenizer:
 
     def decode(self, tokens: Sequence[int], skip_special_tokens: bool = False) -> str:
         text: str = self.backend_tokenizer.decode(list(tokens), skip_special_tokens)
-        for untidy in _UNTIDY if self._tidies else ():
-            text = text.replace(untidy, untidy.strip())
-        return text
+        return tidied(text) if self._tidies else text
 
     def get_vocab(self) -> dict[str, int]:
         return dict(self.backend_tokenizer.get_vocab())
@@ -81,7 +85,7 @@ class LightTokenizer:
 
 
 def _results(tokenizer: Any, specials: Sequence[str]) -> list[Any]:
-    texts = [*_PROBES, " x".join(specials[:8])]
+    texts = [*PROBES, " x".join(specials[:8])]
     encoded = [
         tokenizer(text, add_special_tokens=special, verbose=False)["input_ids"]
         for text in texts
@@ -99,7 +103,7 @@ def describe(full: Any) -> tuple[str, dict[str, Any]] | None:
     if list(own) != [getattr(TokenizersBackend, name, None) for name in _METHODS]:
         return None
     backend, specials = full.backend_tokenizer.to_str(), full.all_special_tokens
-    attributes = {name: getattr(full, name) for name in _ATTRIBUTES}
+    attributes = {name: getattr(full, name) for name in ATTRIBUTES}
     expected, light = (
         _results(full, specials),
         LightTokenizer(backend, attributes | {"tidies": False}, full),

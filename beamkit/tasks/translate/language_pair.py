@@ -99,11 +99,12 @@ def _declared(tokenizer: Any, side: str) -> list[str]:
 
 
 def _marian(info: ModelInfo, choose: CodeChooser) -> PairPrompt:
-    if sources := _declared(info.tokenizer, "source_lang"):
+    tokenizer = info.light_tokenizer
+    if sources := _declared(tokenizer, "source_lang"):
         choose.source(sources, with_members=True)
-    if tags := _codes(info.tokenizer, r">>(\w+)<<"):
+    if tags := _codes(tokenizer, r">>(\w+)<<"):
         return _tagged(choose, tags, ">>{}<<")
-    if targets := _declared(info.tokenizer, "target_lang"):
+    if targets := _declared(tokenizer, "target_lang"):
         choose.target(targets)
     return PairPrompt()
 
