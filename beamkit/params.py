@@ -172,8 +172,7 @@ class Constraints(Settings, panel="Constraints"):
     @property
     def structured(self) -> bool:
         """Whether the whole text has a prescribed form, which a cut-off text would not have."""
-        forms = (self.choices, self.regex, self.json_schema, self.grammar)
-        return any(form is not None for form in forms)
+        return (self.choices, self.regex, self.json_schema, self.grammar) != (None,) * 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,6 +181,8 @@ class BeamParams(Settings, panel="Search"):
 
     docs/search.md defines each field.
     """
+
+    __slots__ = ("_hash",)
 
     beam_width: Annotated[
         int | None,
@@ -238,6 +239,19 @@ class BeamParams(Settings, panel="Search"):
         super().__post_init__()
         self._check_fields()
         self._check_combination()
+
+    def __hash__(self) -> int:
+        # Every request of a job is looked up by its settings, several times over.
+        try:
+            return self._hash  # type: ignore[attr-defined]
+        except AttributeError:
+            own = hash(tuple(getattr(self, field.name) for field in fields(self)))
+            object.__setattr__(self, "_hash", own)
+            return own
+
+    def __getstate__(self) -> dict[str, Any]:
+        # String hashes differ between processes, so the cached one must not travel.
+        return vars(self)
 
     def _check_fields(self) -> None:
         if self.temperature and self.temperature < _LEAST_TEMPERATURE:

@@ -9,6 +9,8 @@ from typing import Any
 
 from beamkit.errors import DataError
 
+_BLOCK_BYTES = 2**16
+
 
 @contextlib.contextmanager
 def using_temporary_folder() -> Iterator[None]:
@@ -21,6 +23,18 @@ def using_temporary_folder() -> Iterator[None]:
         ) from error
 
 
+def _blocks(items: Iterable[Any]) -> Iterator[list[bytes]]:
+    """The items pickled, and gathered so that a short row does not cost a read of its own."""
+    block, size = [], 0
+    for item in items:
+        block.append(data := pickle.dumps(item))
+        if (size := size + len(data)) >= _BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
 class Spool:
     """Like a list, but in a file that has no name, and so ends with its process."""
 
@@ -29,17 +43,18 @@ class Spool:
         with using_temporary_folder():
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._file.raw.close)
-            for item in items:
-                pickle.dump(item, self._file)
-                self._count += 1
+            for block in _blocks(items):
+                pickle.dump(block, self._file)
+                self._count += len(block)
             self._file.flush()
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[Any]:
-        at = 0
-        for _ in range(self._count):
+        at, left = 0, self._count
+        while left:
             self._file.seek(at)  # another iterator may have moved it
-            item, at = pickle.load(self._file), self._file.tell()
-            yield item
+            block, at = pickle.load(self._file), self._file.tell()
+            left -= len(block)
+            yield from map(pickle.loads, block)

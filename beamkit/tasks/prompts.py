@@ -1,9 +1,9 @@
 """A row's text as a prompt: a template around it, and the model's chat format around that."""
 
 import bisect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from beamkit.errors import RowError, UnsupportedError
@@ -20,6 +20,8 @@ from beamkit.text.alphabet import Alphabet
 from beamkit.text.sentences import has_words
 from beamkit.text.suspect import suspicions
 from beamkit.types import Hypothesis
+
+_RECENT_TEXTS, _LONGEST_RECENT = 256, 2000  # the second in characters
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,15 @@ class Prompter:
         others = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id)
         return None if tokenizer.unk_token_id in others else tokenizer.unk_token_id
 
-    def _encode(self, text: str, limit: int | None = None) -> tuple[int, ...]:
+    @cached_property
+    def _recent(self) -> Callable[[str], tuple[int, ...]]:
+        return lru_cache(_RECENT_TEXTS)(self._tokens)
+
+    def _encode(self, text: str) -> tuple[int, ...]:
+        """A sentence is measured before it is prompted with, and tokenized only the first time."""
+        return self._recent(text) if len(text) <= _LONGEST_RECENT else self._tokens(text)
+
+    def _tokens(self, text: str, limit: int | None = None) -> tuple[int, ...]:
         if self.source_code and self.info.tokenizer.src_lang != self.source_code:
             self.info.tokenizer.src_lang = self.source_code
         if self.plain_punctuation:
@@ -69,6 +79,13 @@ class Prompter:
             content = self.template.replace(PLACE, literal(self.info, text))
             return chat.tokens([chat.user(content)])
         return tuple(self.info.encode(self.template.replace(PLACE, text), limit=limit))
+
+    def own_length(self, text: str) -> int:
+        """How many tokens the text has by itself, with no special ones."""
+        is_bare = self.template == PLACE and not self.chat
+        if is_bare and not (self.plain_punctuation and self.alphabet.readable(text) != text):
+            return len(self._encode(text)) - len(self._encode(""))
+        return len(self.info.encode(text, special_tokens=False))
 
     def fits(self, text: str, limit: int | None = None) -> bool:
         limit = limit or prompt_limit(self.info, self.params)
@@ -82,7 +99,7 @@ class Prompter:
         if len(self._encode("")) >= limit:
             raise RowError(f"The prompt around the text leaves it none of the {limit} tokens.")
         if self.template.endswith(PLACE) and not self.chat:
-            return self._encode(text, limit), ["truncated"]
+            return self._tokens(text, limit), ["truncated"]
         kept = bisect.bisect(
             range(len(text)), False, key=lambda end: not self.fits(text[:end], limit)
         )
@@ -118,7 +135,7 @@ class Prompter:
     ) -> Searching[tuple[list[Hypothesis], list[str]]]:
         """The hypotheses, with neither reasoning nor language codes in their texts; and flags."""
         found, flags = yield from answers(self.chat_format, Search(prompt, params))
-        return list(map(self._without_codes, found)), flags
+        return list(map(self._without_codes, found) if self.language_tokens else found), flags
 
 
 class PromptSolver(Solver):

@@ -23,6 +23,7 @@ class Alphabet:
     def __init__(self, spell: Callable[[str], str]):
         self._spell = spell
         self._is_lost = lru_cache(2**16)(self._loses)
+        self._present: set[str] = set()  # those found not to be lacking, which most texts keep to
 
     def lacks(self, char: str) -> bool:
         """Whether the model can read neither the character nor a plain form of it."""
@@ -30,6 +31,8 @@ class Alphabet:
 
     def readable(self, text: str) -> str:
         """The text with plain punctuation for the typographic marks that the model lacks."""
+        if text.isascii():  # as no typographic mark is
+            return text
         marks = PLAIN.keys() & set(text)
         return plainly(text, {one for one in marks if self._is_lost(one) and not self.lacks(one)})
 
@@ -63,7 +66,12 @@ class Alphabet:
 
     def spans(self, text: str, inside_words: bool = True) -> list[Span]:
         """Without `inside_words`, a word that lacks only some of its letters is left alone."""
-        if not (lacking := [char for char in set(text) if self.lacks(char)]):
+        if self._present.issuperset(text):
+            return []
+        unsure = set(text) - self._present
+        lacking = [char for char in unsure if self.lacks(char)]
+        self._present |= unsure.difference(lacking)
+        if not lacking:
             return []
         marks = [char for char in set(text) if unicodedata.category(char) in _INVISIBLE]
         first, rest = (re.escape("".join(chars)) for chars in (lacking, lacking + marks))

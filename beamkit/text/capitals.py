@@ -1,17 +1,23 @@
 """Text in capitals, which models read badly, and the capital that opens a sentence."""
 
 import re
+import string
 from collections.abc import Sequence
 
 from beamkit.text.spans import Span, blanked, edited
 
 _LEAST_LETTERS = 4  # fewer are mostly an acronym
 _LEAST_SHARE = 0.75  # of the letters; the rest may be a unit or a name, as in 5 kg or McKAY
+_SMALL = string.ascii_lowercase.encode()
 _DOTTED_I = ("tr", "az")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
 def is_shouted(bare: str) -> bool:
+    # Counting the ASCII small letters is far quicker, and usually settles it.
+    encoded = bare.encode(errors="surrogatepass")
+    if len(encoded) - len(encoded.translate(None, _SMALL)) > (1 - _LEAST_SHARE) * len(bare):
+        return False
     upper, lower = sum(map(str.isupper, bare)), sum(map(str.islower, bare))
     return upper >= _LEAST_LETTERS and upper >= _LEAST_SHARE * (upper + lower)
 

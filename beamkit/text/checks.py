@@ -1,5 +1,6 @@
 """What a translation must keep that no marker guards: numbers, code words and negation."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -31,6 +32,7 @@ class Checks:
         bare = blanked(self._bare, [Span(t.start, t.end, "value") for t in terms], "\0")
         self._words = code_words(bare)
         self._code = [text[word.start : word.end] for word in self._words]
+        self._kept = [*sorted([*self._spans, *self._code], key=len, reverse=True), *self._terms]
         self._numbers = Numbers(blanked(bare, self._words, "\0"), source, target)
         self._target, self._is_negated = target, is_negated(bare, source, target)
 
@@ -38,8 +40,7 @@ class Checks:
         return bool(self._words or self._numbers.wanted or self._is_negated)
 
     def _rest(self, translation: str) -> str:
-        kept = sorted([*self._spans, *self._code], key=len, reverse=True)
-        return _without(translation, [*kept, *self._terms])
+        return _without(translation, self._kept)
 
     def _lost_words(self, translation: str) -> list[Term]:
         return [
@@ -54,7 +55,7 @@ class Checks:
     def _has_stray_markup(self, translation: str) -> bool:
         """Such as half a marker."""
         rest = self._rest(translation) if self._spans else ""
-        return any(rest.count(char) > self._bare.count(char) for char in _BRACKETS)
+        return bool(rest) and any(rest.count(char) > self._bare.count(char) for char in _BRACKETS)
 
     def faults(self, translation: str) -> list[str]:
         broken = self._lost_words(translation) or self._has_stray_markup(translation)
@@ -82,8 +83,9 @@ class Checks:
 
     def is_copy(self, translation: str) -> bool:
         """Whether it has the source's words, and those are more than an acronym or a term."""
-        own = _WORD.findall(_without(self._bare, [*self._code, *self._terms]))
-        if not any(len(word) > 2 and not word.isupper() for word in own) and len(own) < 2:
-            return False
-        found = _WORD.findall(self._rest(translation))
-        return list(map(str.casefold, own)) == list(map(str.casefold, found))
+        text, rest = _without(self._bare, [*self._code, *self._terms]), self._rest(translation)
+        for ours, theirs in itertools.zip_longest(_WORD.finditer(text), _WORD.finditer(rest)):
+            if not (ours and theirs and ours[0].casefold() == theirs[0].casefold()):
+                return False
+        own = _WORD.findall(text)
+        return len(own) > 1 or any(len(word) > 2 and not word.isupper() for word in own)

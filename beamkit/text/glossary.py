@@ -56,7 +56,9 @@ class Glossary:
         return spellings.get(key) or next(loose, None)
 
     def find(self, text: str) -> list[Term]:
-        matches = list(_TOKEN.finditer(text)) if self._entries else []
+        if not self._entries:
+            return []
+        matches = list(_TOKEN.finditer(text))
         words = _key(match[0] for match in matches)
         terms, at = [], 0
         while at < len(words):

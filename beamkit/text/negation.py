@@ -1,5 +1,6 @@
 """Whether a translation has dropped its source's negation, which turns the meaning round."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -33,16 +34,18 @@ _WORDS = {
 }
 
 
-def _words(language: str) -> _Words | None:
-    return _WORDS.get(language.partition("-")[0])
+@functools.cache
+def _patterns(language: str) -> list[re.Pattern[str]]:
+    """The certain and the possible, or none."""
+    return [re.compile(one, re.IGNORECASE) for one in _WORDS.get(language.partition("-")[0], ())]
 
 
 def is_negated(text: str, source: str, target: str) -> bool:
     """False too where either language's words are not known."""
-    ours = _words(target) and _words(source)
-    return bool(ours and re.search(ours.certain, text, re.IGNORECASE))
+    ours = _patterns(target) and _patterns(source)
+    return bool(ours and ours[0].search(text))
 
 
 def may_be_negated(text: str, language: str) -> bool:
-    own = _words(language)
-    return own is None or bool(re.search(own.possible, text, re.IGNORECASE))
+    own = _patterns(language)
+    return not own or bool(own[1].search(text))

@@ -83,6 +83,7 @@ _COMMON_SCALES = {"bn": 10**9, "mn": 10**6, "mln": 10**6, "tn": 10**12}
 # Forms that stand only inside longer numbers.
 _INNER = {"fr": {"quatrevingt": 80}, "es": {"ciento": 100}, "pt": {"cento": 100}, "nl": {"één": 1}}
 _COUNTS = (1, 2, 3, 5, 21)  # which between them take most languages' plural forms
+_JOINTS = re.compile(r"[\s.\u00ad’'/-]")
 
 
 class NumberWords(NamedTuple):
@@ -101,7 +102,7 @@ class NumberWords(NamedTuple):
 
 
 def folded(words: str) -> str:
-    return re.sub(r"[\s.\u00ad’'/-]", "", words.casefold().replace("²", "2"))
+    return _JOINTS.sub("", words.casefold().replace("²", "2"))
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from beamkit.text.number_words import folded, number_words
 from beamkit.text.scripts import JOINED_LETTER
@@ -56,6 +56,8 @@ def digit_values(written: str, decimal_mark: str) -> list[Decimal]:
     """One value, or those of the parts of a date or version. `2.5` can be read in any language."""
     if len(written) > _LONGEST:
         return [Decimal(int(part[-_LONGEST:])) for part in re.findall(r"\d+", written)]
+    if written.isdecimal():
+        return [Decimal(written)]
     plain = written.translate({0x66B: decimal_mark, 0x66C: " "})
     for mark in (decimal_mark, *".,"):
         whole, _, fraction = plain.partition(mark)
@@ -65,31 +67,51 @@ def digit_values(written: str, decimal_mark: str) -> list[Decimal]:
     return [Decimal(part) for part in re.findall(r"\d+", written)]
 
 
-def _following(text: str, at: int, table: Mapping[str, T]) -> tuple[T | None, int]:
-    """The longest entry that the words at `at` make, and its end."""
-    found: tuple[T | None, int] = None, at
-    words = ""
-    for _ in range(_MOST_WORDS):
-        if not (match := _FOLLOWING.match(text, at)):
-            break
-        word = match[1].rstrip(".")
-        # A word of a script without spaces may end anywhere.
-        for end in range(1 if JOINED_LETTER.match(word) else len(word), min(len(word), 30) + 1):
-            if (entry := table.get(words + folded(word[:end]))) is not None:
-                found = entry, match.start(1) + end
-        words, at = words + folded(word), match.end()
-    return found
+@functools.lru_cache(2**16)
+def _forms(word: str) -> tuple[str, list[tuple[str, int]]]:
+    """The word folded, and the same for each of its starts that may be an entry, with its end."""
+    # A word of a script without spaces may end anywhere.
+    ends = range(1 if JOINED_LETTER.match(word) else len(word), min(len(word), 30) + 1)
+    return folded(word), [(folded(word[:end]), end) for end in ends]
+
+
+class _Table(Generic[T]):
+    """Entries by their folded words."""
+
+    def __init__(self, entries: Mapping[str, T]):
+        self.entries = entries
+        self.beginnings = {one[:end] for one in entries for end in range(len(one) + 1)}
+
+    def following(self, text: str, at: int) -> tuple[T | None, int]:
+        """The longest entry that the words at `at` make, and its end."""
+        found: tuple[T | None, int] = None, at
+        words = ""
+        for _ in range(_MOST_WORDS):
+            if not (match := _FOLLOWING.match(text, at)):
+                break
+            whole, starts = _forms(match[1].rstrip("."))
+            for start, end in starts:
+                if (entry := self.entries.get(words + start)) is not None:
+                    found = entry, match.start(1) + end
+            words, at = words + whole, match.end()
+            if words not in self.beginnings:
+                break
+        return found
 
 
 class QuantityReader:
     def __init__(self, language: str):
         self.words = words = number_words(language)
         self._parts = words.cardinals | words.scales
-        self._beginnings = {one[:end] for one in self._parts for end in range(1, len(one) + 1)}
+        self._numbers, self._ordinals = _Table(self._parts), _Table(words.ordinals)
+        self._scales, self._units = _Table(words.scales), _Table(words.units)
+        self._money_scales = _Table(words.scales | _AFTER_CURRENCY)
         self._split = functools.lru_cache(2**16)(self._split_word)
         joined = sorted(filter(JOINED_LETTER.match, self._parts), key=len, reverse=True)
         word = "|".join(map(re.escape, joined)) or r"[^\W\d_²³½¼¾]+"
-        self._token = re.compile(rf"(?i:{_TIME})|(?P<digits>{DIGITS}|[²³½¼¾])|(?P<word>{word})")
+        self._token = re.compile(
+            rf"(?=[\d²³½¼¾])(?:(?i:{_TIME})|(?P<digits>{DIGITS}|[²³½¼¾]))|(?P<word>{word})"
+        )
 
     def _split_word(self, word: str) -> tuple[tuple[str, ...], bool] | None:
         """The number words with which it begins, and whether they are all of it."""
@@ -101,7 +123,7 @@ class QuantityReader:
                 break
             parts.append(rest[skipped:end])
             rest = rest[end:]
-        if parts or rest in self._beginnings or rest in self.words.ordinals:
+        if parts or rest in self._numbers.beginnings or rest in self.words.ordinals:
             return tuple(parts), not rest
         return None
 
@@ -111,7 +133,7 @@ class QuantityReader:
         while certain and (token := self._token.match(text, at)) and token["word"]:
             parts, is_whole = self._split(token["word"]) or ((), False)
             values, stop = [self._parts[part] for part in parts], token.end()
-            value, longer = _following(text, at, self._parts)
+            value, longer = self._numbers.following(text, at)
             if value is not None and longer > stop:
                 values, stop, is_whole = [value], longer, True
             if not values and count and not (total + group) % 100 and token["word"] in _AND:
@@ -150,9 +172,7 @@ class QuantityReader:
         yield from (Quantity(start, end, one, written) for one in firsts)
         found, before = Quantity(start, end, value, written), text[max(start - 5, 0) : start]
         currency = _CURRENCY_BEFORE.search(before)
-        scale, stop = _following(
-            text, end, self.words.scales | _AFTER_CURRENCY if currency else self.words.scales
-        )
+        scale, stop = (self._money_scales if currency else self._scales).following(text, end)
         if scale and not firsts:
             found.value, found.scale, found.end = value * scale, scale, stop
         if currency:
@@ -176,7 +196,7 @@ class QuantityReader:
         found: list[Quantity] = []
         done = 0
         for match in self._token.finditer(text):
-            if (match["word"] and not self._split(match["word"])) or match.start() < done:
+            if ((word := match["word"]) and not self._split(word)) or match.start() < done:
                 continue
             count = len(found)
             if match["hour"]:
@@ -185,13 +205,13 @@ class QuantityReader:
                 found += self._in_digits(text, match)
             else:
                 found += filter(None, [self._in_words(text, match)])
-                place, end = _following(text, match.start(), self.words.ordinals)
+                place, end = self._ordinals.following(text, match.start())
                 if place is not None and (len(found) == count or end > found[-1].end):
                     found[count:] = [Quantity(match.start(), end, Decimal(place), certain=False)]
             if len(found) > count:
                 last = found[-1]
                 if not (last.units or last.is_time):
-                    units, last.unit_end = _following(text, last.end, self.words.units)
+                    units, last.unit_end = self._units.following(text, last.end)
                     last.units = units or ()
                 done = last.end
         for one, after in itertools.pairwise(found):

@@ -34,6 +34,8 @@ class Segments:
 
     def spans_in(self, start: int, end: int) -> list[Span]:
         """With positions counted from `start`."""
+        if not self._spans:
+            return []
         first, last = (bisect.bisect_left(self._starts, at) for at in (start, end))
         return [Span(s.start - start, s.end - start, s.kind) for s in self._spans[first:last]]
 
@@ -46,11 +48,12 @@ class Segments:
         while True:
             piece = self._text[start:end]
             start, end = end - len(piece.lstrip()), start + len(piece.rstrip())
-            spans = self.spans_in(start, end)
+            if not (spans := self.spans_in(start, end)):
+                return start, end
             tags = [span for span in spans if span.kind in ("open", "close")]
             depths = [0, *itertools.accumulate(1 if t.kind == "open" else -1 for t in tags)]
-            head = spans[0] if spans and spans[0].start == 0 else None
-            tail = spans[-1] if spans and spans[-1].end == end - start else None
+            head = spans[0] if spans[0].start == 0 else None
+            tail = spans[-1] if spans[-1].end == end - start else None
             # A tag stays if its partner is inside the sentence, where words may move past it.
             if head and (
                 head.kind == "close"
@@ -72,7 +75,7 @@ class Segments:
         return span.kind == "symbol" and not any(char.isalnum() for char in text)
 
     def _has_letters(self, start: int, end: int) -> bool:
-        return any(char.isalpha() for char in self._bare[start:end])
+        return any(map(str.isalpha, self._bare[start:end]))
 
     def _fitting(
         self, start: int, end: int, fits: Callable[[str], bool]

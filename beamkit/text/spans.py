@@ -97,6 +97,8 @@ _INSERTED = re.compile(
     r"\[(?i:sic|the|an?|[st]?hey?|it|his|her|him|them|their|its|is|are|was|were|ha[sd]|have|of|to|"
     r"in|on|at|for|with|and|but|that|this|we|you|i|be|will|not|s|ed|ing)\]"
 )
+# Every code word has one of these, and looking for them takes a fraction of the time.
+_MAY_HAVE_CODE = re.compile(r"[-@/(_\[.A-Z](?:(?<=[@/(_\[])|(?<=--)|(?<=\.)\w|(?<=[a-z][A-Z]))")
 _MAY_HAVE_ONE = re.compile(r"[<\[{%$&@`\\\t]|:[/A-Za-z_]|www\.|~|\*\*|\(_|__")
 
 
@@ -118,6 +120,8 @@ def find_spans(text: str, own: Sequence[re.Pattern[str]] = ()) -> list[Span]:
             Span(*match.span(), match.lastgroup.split("_")[0])  # type: ignore[arg-type, union-attr]
             for match in _compiled(bool(re.search(_ICU_OPENING, text))).finditer(text)
         ]
+    if not spans:
+        return spans
     merged: list[Span] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end, span.kind)):
         if not merged or merged[-1].end <= span.start:
@@ -129,7 +133,7 @@ def find_spans(text: str, own: Sequence[re.Pattern[str]] = ()) -> list[Span]:
 
 def code_words(text: str) -> list[Span]:
     """Such as `--dry-run`, `conf.py` and `[count]`. Give it a text whose spans are blanked."""
-    found = _CODE_WORD.finditer(text)
+    found = _CODE_WORD.finditer(text) if _MAY_HAVE_CODE.search(text) else ()
     return [Span(*one.span(), "value") for one in found if not _INSERTED.fullmatch(one[0])]
 
 
@@ -154,4 +158,4 @@ def blanked(text: str, spans: Iterable[Span], filler: str = " ") -> str:
     for span in spans:
         pieces += [text[at : span.start], filler * (span.end - span.start)]
         at = span.end
-    return "".join(pieces) + text[at:]
+    return "".join(pieces) + text[at:] if pieces else text

@@ -1,6 +1,7 @@
 """A row's n-best list from those of its sentences."""
 
 import heapq
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ def _joined(chain: Any, join: Callable[[list[str]], str]) -> Hypothesis:
         text=join([part.text for part in parts]),
         score=sum(part.score for part in parts) / len(parts),
         logprob=sum(part.logprob for part in parts),
-        token_ids=[token for part in parts for token in part.token_ids],
-        token_logprobs=[logprob for part in parts for logprob in part.token_logprobs],
+        token_ids=list(itertools.chain.from_iterable(part.token_ids for part in parts)),
+        token_logprobs=list(itertools.chain.from_iterable(part.token_logprobs for part in parts)),
         finish_reason="length" if any(p.finish_reason == "length" for p in parts) else "stop",
     )

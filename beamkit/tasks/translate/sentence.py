@@ -7,6 +7,7 @@ then the words between the markers translated piece by piece, which cannot lose 
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from beamkit.errors import RowError
@@ -37,6 +38,8 @@ class Candidates(NamedTuple):
 
 def together(steps: Sequence[Searching[T]]) -> Searching[list[T]]:
     """Run several pieces of work side by side, so that their searches share a round."""
+    if len(steps) == 1:
+        return [(yield from steps[0])]
     values: dict[int, T] = {}
     replies: dict[int, Sequence[Result] | None] = dict.fromkeys(range(len(steps)))
     while True:
@@ -66,6 +69,10 @@ def _with_capital(one: Hypothesis, text: str, terms: Sequence[Term]) -> Hypothes
     return one
 
 
+def _stripped(one: Hypothesis) -> Hypothesis:
+    return one if (text := one.text.strip()) == one.text else replace(one, text=text)
+
+
 def _sound(found: Sequence[Hypothesis], checks: Checks) -> list[Hypothesis]:
     return [one for one in found if one.finish_reason == "stop" and not checks.faults(one.text)]
 
@@ -82,14 +89,19 @@ class SentenceTranslator:
     can_write: Callable[[str], bool]
     languages: tuple[str, str]
     mends: bool
+    ranks_by_score: bool
     example: Example | None = None
+
+    @cached_property
+    def _whole_beam(self) -> BeamParams:
+        return replace(self.params, n_best=self.beam_width)
 
     def _search(self, text: str, params: BeamParams) -> Searching[Translated]:
         prompt, flags = self.prompter(text)
         if self.example:
             prompt = prompt_after(self.prompter, self.example, text) or prompt
         found, more = yield from self.prompter.search(prompt, params)
-        found, flags = [replace(one, text=one.text.strip()) for one in found], [*flags, *more]
+        found, flags = list(map(_stripped, found)), [*flags, *more]
         if self.prompter.unknown_id in prompt:
             flags = [*flags, "lost_characters"]
         return found, flags
@@ -103,7 +115,7 @@ class SentenceTranslator:
 
     def _intact(self, masked: Masked, terms: Sequence[str], force: bool) -> Searching[Translated]:
         """The whole beam is searched for hypotheses that have everything."""
-        params = replace(self.params, n_best=self.beam_width)
+        params = self._whole_beam
         if force:
             shown = [term for term in terms if not any(term in kept for kept in masked.kept)]
             phrases = [*params.constraints.required_phrases, *masked.markers, *shown]
@@ -197,6 +209,18 @@ class SentenceTranslator:
                     return sound
         return []
 
+    def _faults(self, found: Sequence[Hypothesis], checks: Checks) -> list[list[str]]:
+        """Of the leading hypotheses. One behind `n_best` sound and better ones is never chosen."""
+        faults: list[list[str]] = []
+        sound: list[float] = []
+        for at, one in enumerate(found):
+            has_enough = self.ranks_by_score and len(sound) >= self.n_best
+            if has_enough and all(later.score <= min(sound) for later in found[at:]):
+                break
+            faults.append(checks.faults(one.text))
+            sound += [one.score] * (not faults[-1] and one.finish_reason == "stop")
+        return faults
+
     def __call__(
         self, text: str, spans: Sequence[Span], terms: Sequence[Term]
     ) -> Searching[Candidates]:
@@ -204,14 +228,15 @@ class SentenceTranslator:
         if spans or terms:
             found, flags = yield from self._with_spans_and_terms(text, spans, terms)
         else:
-            whole = replace(self.params, n_best=self.beam_width) if checks and self.mends else None
-            found, flags = yield from self._search(text, whole or self.params)
+            params = self._whole_beam if checks and self.mends else self.params
+            found, flags = yield from self._search(text, params)
         if self.mends and checks.is_copy(found[0].text):
             found = (yield from self._uncopied(text, spans, terms, checks)) or found
         found = [_with_capital(one, text, terms) for one in found] if terms else found
         if found[0].finish_reason == "length":  # which is why it lacks things, and is flagged
             return Candidates(found, [[] for _ in found], flags, lambda _: False)
-        faults = [checks.faults(one.text) for one in found]
+        faults = self._faults(found, checks)
+        found = found[: len(faults)]
         if self.mends and all(faults):
             mended = yield from self._mended(text, spans, terms, checks, found[0].text)
             found = [*(_with_capital(one, text, terms) for one in mended), *found]

@@ -14,7 +14,6 @@ from beamkit.formats.results import Outcome
 from beamkit.models.info import ModelInfo
 from beamkit.models.settings import resolve_settings
 from beamkit.params import BeamParams
-from beamkit.scoring.rerank import chrf_consensus
 from beamkit.tasks.solver import Searching, Solver, Solving, finished, text_of
 from beamkit.tasks.translate import Translate
 from beamkit.tasks.translate.combine import best_combinations
@@ -44,6 +43,12 @@ class _Ranked(NamedTuple):
     found: Sequence[Hypothesis]
     merits: Sequence[float]
     flags: Sequence[str]
+
+
+def _consensus(found: Sequence[Hypothesis]) -> list[float]:
+    from beamkit.scoring.rerank import chrf_consensus  # sacreBLEU is slow to import
+
+    return chrf_consensus([one.text for one in found])
 
 
 class Translator(Solver):
@@ -79,6 +84,7 @@ class Translator(Solver):
             lru_cache(4096)(self._can_write),
             (str(source.tag), str(target.tag)),
             self._mends,
+            not self._mbr,
         )
 
     def _can_read(self, text: str) -> bool:
@@ -94,8 +100,8 @@ class Translator(Solver):
     def _fits(self, sentence: str) -> bool:
         if len(sentence.encode()) < 100:  # tokenizing costs more than the rest of splitting
             return True
-        tokens = self._info.encode(sentence, special_tokens=False)
-        return len(tokens) <= LONGEST_SENTENCE_TOKENS and self._prompter.fits(sentence)
+        length = self._prompter.own_length(sentence)
+        return length <= LONGEST_SENTENCE_TOKENS and self._prompter.fits(sentence)
 
     def _spans(self, text: str) -> list[Span]:
         if self._task.protect is False:
@@ -117,12 +123,12 @@ class Translator(Solver):
         lacking = sum(
             c.isalpha() for s in spans if s.kind == "symbol" for c in text[s.start : s.end]
         )
-        if lacking > sum(map(str.isalpha, blanked(text, spans))):
+        if lacking and lacking > sum(map(str.isalpha, blanked(text, spans))):
             yield "untranslated"
-        wanted, found = (
-            Counter(side[span.start : span.end] for span in self._find(side))
-            for side in (text, best)
-        )
+        if not (own := self._find(text)):
+            return
+        wanted = Counter(text[span.start : span.end] for span in own)
+        found = Counter(best[span.start : span.end] for span in self._find(best))
         # Beside other words, a span that is there may no longer be found as the same span.
         if any(best.count(span) < wanted[span] for span in wanted - found):
             yield "lost_placeholder"
@@ -133,7 +139,7 @@ class Translator(Solver):
         found, faults, flags, is_copy = yield from translate(
             sentence.text, sentence.spans, sentence.terms
         )
-        merits = chrf_consensus([h.text for h in found]) if self._mbr else [h.score for h in found]
+        merits = _consensus(found) if self._mbr else [one.score for one in found]
         if self._mends:
             merits = [m - _FAULT_COST * len(own) for m, own in zip(merits, faults, strict=True)]
         best = merits.index(max(merits))
@@ -180,7 +186,7 @@ class Translator(Solver):
         marks += self._row_flags(text, spans, nbest[0].text)
         if plain and text != original:
             nbest = [replace(one, text=plain.restore(one.text)) for one in nbest]
-        outcome = replace(finished(nbest, marks), extra=extra)
+        outcome = replace(finished(nbest, marks), extra=extra) if extra else finished(nbest, marks)
         return replace(outcome, nbest=[]) if all(recalled.matches) else outcome
 
     def flags_of(self, row: Row, entry: Mapping[str, Any]) -> Iterator[str]:
