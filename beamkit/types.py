@@ -87,3 +87,7 @@ class SearchSpec:
     strategy: Strategy | None = None
     # Tells apart the random streams of requests that have the same seed.
     salt: int = 0
+
+    def ends_by_force(self, tokens: Sequence[int]) -> bool:
+        """Whether a finished path's last token is the EOS that the length limit forces."""
+        return len(tokens) == self.max_tokens and self.forced_eos_id is not None

@@ -123,7 +123,7 @@ class Engine(ABC):
 def hypothesis(info: ModelInfo, spec: SearchSpec, path: Path, with_text: bool = True) -> Hypothesis:
     """Give a finished path its text and its finish reason."""
     tokens = path.token_ids
-    forced = len(tokens) == spec.max_tokens and spec.forced_eos_id is not None
+    forced = spec.ends_by_force(tokens)
     has_eos = forced or tokens[-1] in spec.eos_ids
     # A structured text may take even a forced EOS only where it is complete.
     complete = has_eos and (spec.constraints.structured or not forced)

@@ -4,8 +4,8 @@ import base64
 import datetime
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -67,10 +67,31 @@ def _plain(value: Any) -> str:
     return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_plain)
+
+
 def json_text(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=_plain)
+    text = _ENCODER.encode(value)
     # Some readers end a line at these, which JSON allows unescaped.
-    return _LINE_BREAK.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+
+
+@dataclass(frozen=True)
+class _JsonOutcome(Outcome):
+    """Its hypotheses are in `nbest_json` alone."""
+
+    nbest_json: str = "[]"
+
+
+def _for_json(outcome: Outcome) -> _JsonOutcome:
+    if isinstance(outcome, _JsonOutcome):
+        return outcome
+    values: dict[str, Any] = vars(outcome) | {"nbest": []}
+    return _JsonOutcome(**values, nbest_json=json_text(outcome.nbest))
+
+
+def _without_hypotheses(outcome: Outcome) -> Outcome:
+    return replace(outcome, nbest=[])
 
 
 def as_text(value: Any) -> str:
@@ -105,6 +126,15 @@ class Results:
     def description(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **self.record}, default=str)
 
+    @property
+    def shortening(self) -> Callable[[Outcome], Outcome] | None:
+        """What makes an outcome cheaper to send and to write in this format, with the same file."""
+        if self.format in ("json", "jsonl"):
+            return _for_json
+        needs_hypotheses = self.has_answers or self.has_score_cells
+        is_flat = self.format in ("text", "csv", "tsv", "xlsx")
+        return _without_hypotheses if is_flat and not needs_hypotheses else None
+
     def _own_schema(self) -> pa.Schema:
         hypothesis = pa.struct([*HYPOTHESIS_FIELDS.items(), *self.extra_fields.items()])
         kinds = {"prediction": pa.string(), "nbest": pa.list_(hypothesis), "error": pa.string()}
@@ -121,6 +151,7 @@ class Results:
     def _values(self, outcome: Outcome, for_arrow: bool) -> Row:
         values = vars(outcome) | {"flags": list(outcome.flags)}
         del values["extra"]
+        values.pop("nbest_json", None)
         values |= {name: outcome.extra.get(name) for name in self.extra_columns}
         if not self.has_answers:
             del values["answer"]
@@ -148,6 +179,20 @@ class Results:
         for chunk, outcomes in self.chunks:
             for row, own in zip(as_rows(chunk), self._own_values(outcomes), strict=True):
                 yield {**row, **own}
+
+    def json_rows(self) -> Iterator[str]:
+        """`rows` as JSON. Hypotheses take the longest, so another process may have done those."""
+        self._own_schema()
+        count = len(self.prefixes)
+        for chunk, given in self.chunks:
+            outcomes = list(map(_for_json, given))
+            lists = (one.nbest_json for one in outcomes)
+            for row, own in zip(as_rows(chunk), self._own_values(outcomes), strict=True):
+                # The result columns come last, and a quote inside any text is escaped.
+                text, *rests = json_text({**row, **own}).rsplit('nbest": []', count)
+                for rest in rests:
+                    text += f'nbest": {next(lists)}{rest}'
+                yield text
 
     def cells(self) -> Iterator[list[str]]:
         """For spreadsheets: a header, and then each row's cells. `nbest` is left out."""

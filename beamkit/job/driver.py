@@ -20,6 +20,7 @@ from beamkit.job.ordering import decode
 from beamkit.job.progress import Reporter, Summary
 from beamkit.job.runner import checked_model, start_runner
 from beamkit.job.settings import Job
+from beamkit.job.text_workers.messages import Delivery
 from beamkit.messages import keeping_flags, listed, with_keywords
 
 
@@ -54,8 +55,10 @@ def _run(inputs: Inputs, start: Starter, keep: bool, written: Callable[[], None]
         if inputs.project:
             stack.enter_context(inputs.project.writing(written))
         file = stack.enter_context(open_output(inputs.table, None if inputs.project else written))
+        # Python's caller and a document's writer look through the hypotheses themselves.
+        delivery = Delivery(bool(saved), None if keep or inputs.project else results.shortening)
         started = time.perf_counter()
-        runner = stack.enter_context(start_runner(job, columns, source.total, start))
+        runner = stack.enter_context(start_runner(job, columns, source.total, start, delivery))
         ready, journal = time.perf_counter(), None
         reporter.started(runner.record, runner.workers)
         if saved:

@@ -12,6 +12,7 @@ import shutil
 import time
 import zlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,11 @@ JOURNAL_VERSION = 1
 _SYNC_SECONDS = 2.0
 # The first release's journals lack these options, and the mark that says they are recorded.
 _MARK, _ONCE_UNRECORDED = "has_engine_options", ("base_url", "served_model", "vllm_args")
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 def _line(record: Mapping[str, Any]) -> bytes:
-    body = json.dumps(record, separators=(",", ":")).encode()
+    body = _ENCODER.encode(record).encode()
     return b"%08x %s\n" % (zlib.crc32(body), body)
 
 
@@ -46,6 +48,10 @@ def _encode(event: Event) -> dict[str, Any]:
         return {"row": event.row, "outcome": vars(event.outcome)}
     result = vars(event.result) | {"hypotheses": list(map(vars, event.result.hypotheses))}
     return {"row": event.row, "search": event.key, "result": result}
+
+
+def line_of(event: Event) -> bytes:
+    return _line(_encode(event))
 
 
 def _decode(record: dict[str, Any]) -> Event:
@@ -95,6 +101,8 @@ class Journal:
                 break
         self._file = self._path.open("ab", buffering=0)
         self._synced = time.monotonic()
+        self._syncer = ThreadPoolExecutor(1)  # so that the engine never waits for the disk
+        self._sync: Future[None] | None = None
         self._begun = False
 
     @property
@@ -115,15 +123,22 @@ class Journal:
         self._begun = good > 0
 
     def add(self, event: Event) -> None:
-        data = (b"" if self._begun else _line(self._header)) + _line(_encode(event))
+        self.add_lines(line_of(event))
+
+    def add_lines(self, lines: bytes) -> None:
+        data = lines if self._begun else _line(self._header) + lines
         self._begun = True
         while data:
             data = data[self._file.write(data) :]
-        if time.monotonic() - self._synced >= _SYNC_SECONDS:
-            os.fsync(self._file.fileno())
+        if self._sync and self._sync.done():
+            sync, self._sync = self._sync, None
+            sync.result()  # raises if the disk has failed
+        if not self._sync and time.monotonic() - self._synced >= _SYNC_SECONDS:
+            self._sync = self._syncer.submit(os.fsync, self._file.fileno())
             self._synced = time.monotonic()
 
     def close(self) -> None:
+        self._syncer.shutdown()
         self._file.close()
         if not self._begun:
             with contextlib.suppress(OSError):

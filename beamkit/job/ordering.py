@@ -10,7 +10,7 @@ from beamkit.formats.source import Chunk, Source, as_rows
 from beamkit.job.journal import Journal
 from beamkit.job.progress import Reporter, Summary
 from beamkit.job.runner import Runner
-from beamkit.job.solving import Finished, Pending
+from beamkit.job.solving import Event, Finished, Pending, Solved
 from beamkit.types import Result
 
 
@@ -18,6 +18,7 @@ from beamkit.types import Result
 class _Open:
     first: int
     chunk: Chunk
+    size: int
     outcomes: dict[int, Outcome] = field(default_factory=dict)
 
 
@@ -27,14 +28,16 @@ class Ordering:
     def __init__(self, source: Source, columns: Mapping[str, str]):
         self._chunks, self._columns = source.chunks(), columns
         self._open: deque[_Open] = deque()
+        self._awaited: dict[int, _Open] = {}  # by the rows that have no outcome yet
         self._read = 0
 
     def _read_chunk(self) -> _Open | None:
         if (chunk := next(self._chunks, None)) is None:
             return None
-        self._open.append(_Open(self._read, chunk))
-        self._read += len(chunk)
-        return self._open[-1]
+        self._open.append(held := _Open(self._read, chunk, len(chunk)))
+        self._read += held.size
+        self._awaited |= dict.fromkeys(range(held.first, self._read), held)
+        return held
 
     def rows(self) -> Iterator[tuple[int, Row]]:
         """The task's fields of each row that has no outcome yet."""
@@ -48,8 +51,8 @@ class Ordering:
         """Record an outcome, and yield the chunks that it completes, in order."""
         while index >= self._read and self._read_chunk():
             pass
-        next(held for held in reversed(self._open) if held.first <= index).outcomes[index] = outcome
-        while self._open and len(self._open[0].outcomes) == len(self._open[0].chunk):
+        self._awaited.pop(index).outcomes[index] = outcome
+        while self._open and len(self._open[0].outcomes) == self._open[0].size:
             held = self._open.popleft()
             yield held.chunk, [outcome for _, outcome in sorted(held.outcomes.items())]
 
@@ -65,6 +68,7 @@ def decode(
     """The journal is replayed as it was written, so that takes no more memory than a run."""
     ordering = Ordering(source, columns)
     known: defaultdict[int, dict[str, Result]] = defaultdict(dict)
+    event: Event | Solved
     for event in journal.replay() if journal else ():
         if isinstance(event, Finished):
             summary.resumed_rows += 1
@@ -78,6 +82,13 @@ def decode(
     rows = (Pending(row, fields, known.pop(row, {})) for row, fields in ordering.rows())
     with reporter.progress(source.total, summary.resumed_rows) as bar:
         for event in runner.solve(rows):
+            if isinstance(event, Solved):
+                if journal:
+                    journal.add_lines(event.journal_lines)
+                bar.update(len(event.finished))
+                for row, outcome in event.finished:
+                    yield from ordering.put(row, outcome)
+                continue
             if journal:
                 journal.add(event)
             if isinstance(event, Finished):

@@ -64,6 +64,10 @@ class Job(Settings, panel="Input and output"):
         False
     )
     restart: Annotated[bool, Setting("Discard an interrupted run's rows.")] = False
+    text_workers: Annotated[
+        int | None,
+        Setting("Processes that prepare and check rows. Default: several, for a GPU.", low=0),
+    ] = None
     model: Annotated[
         Any, Setting("A Hugging Face name or a folder.", convert=_model, panel="Model")
     ] = None
@@ -73,6 +77,11 @@ class Job(Settings, panel="Input and output"):
     ray: RayOptions = RayOptions()
     # All the values of each setting, its own or its task's, that was given several times.
     repeated: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.text_workers and self.ray:
+            raise UsageError("Ray's workers prepare their own rows. Leave out --text-workers.")
 
     @classmethod
     def build(cls, values: Mapping[str, Any], **others: Any) -> Self:

@@ -1,27 +1,25 @@
 """Many rows' work through one engine at once."""
 
 import dataclasses
-import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cachetools import LRUCache
-
-from beamkit.engines.base import Engine
 from beamkit.errors import RowError
 from beamkit.formats.columns import Row
 from beamkit.formats.results import Outcome
+from beamkit.job.searches import Searches
 from beamkit.tasks.solver import Search, Solver, Solving
 from beamkit.types import Request, Result
 
+if TYPE_CHECKING:  # text workers use this module, and do without torch
+    from beamkit.engines.base import Engine
+
 # Rows and searches that wait without giving the engine work. At this many, reading pauses.
-_MOST_IDLE = 4096
-# How many tokens of past searches are kept, so that a repeated search is not run again.
-_REMEMBERED_TOKENS = 500_000
+MOST_IDLE = 4096
 
 
 class Pending(NamedTuple):
@@ -48,57 +46,58 @@ class Searched(NamedTuple):
 Event = Finished | Searched
 
 
+class Solved(NamedTuple):
+    """Many events at once, from another process, which has made their lines for the journal."""
+
+    finished: list[tuple[int, Outcome]]
+    journal_lines: bytes
+
+
 @dataclass
-class _Work:
+class Work:
+    """A row that has been begun. `searches` are those of its latest round, by their keys."""
+
     pending: Pending
     solving: Solving
     rounds: int = 0
-    keys: Sequence[str] = ()
+    searches: dict[str, Search] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
     approximate: bool = False
 
 
-def _size(searched: tuple[Search, Result]) -> int:
-    search, result = searched
-    overhead = 16  # of the objects around the tokens
-    return len(search.prompt) + sum(len(one.token_ids) + overhead for one in result.hypotheses)
+# It is given a search, and the row and the key that ask. If it has no result, `answer` brings one.
+Ask = Callable[[Search, tuple[Work, str]], Result | None]
 
 
-class _Scheduler:
-    def __init__(self, solver: Solver, rows: Iterable[Pending]):
-        self._solver, self._rows = solver, iter(rows)
-        self._ids = itertools.count()
-        self._memory: LRUCache[Search, tuple[Search, Result]] = LRUCache(_REMEMBERED_TOKENS, _size)
-        self._searches: dict[int, Search] = {}
-        self._waiting: dict[Search, list[tuple[_Work, str]]] = {}
-        self._repeats = 0  # those that wait for a search that another has asked for
+class RowSolver:
+    """Takes each row as far as its results allow. What has come of that gathers in `ready`."""
+
+    def __init__(self, solver: Solver, ask: Ask):
+        self._solver, self._ask = solver, ask
+        self._resumed: SimpleQueue[Work] = SimpleQueue()
         self.paused = 0  # rows that wait for a future
-        self._resumed: SimpleQueue[_Work] = SimpleQueue()
-        self.queue: deque[Request] = deque()
         self.ready: deque[Event] = deque()
-        self.exhausted = False
 
-    def _ask(self, work: _Work, key: str, search: Search) -> None:
-        _, remembered = self._memory.get(search, (search, None))
-        if result := work.pending.known.get(key) or remembered:
-            work.results[key] = result
-        elif waiting := self._waiting.get(search):
-            waiting.append((work, key))
-            self._repeats += 1
-        else:
-            self.queue.append(request := Request(next(self._ids), *search))
-            self._searches[request.id], self._waiting[search] = search, [(work, key)]
+    def begin(self, pending: Pending) -> None:
+        self._advance(Work(pending, self._solver.solve(pending.fields)))
 
-    def _advance(self, work: _Work) -> bool:
+    def answer(self, work: Work, key: str, result: Result) -> None:
+        work.results[key] = result
+        if not self._advance(work) and result.error is None:
+            self.ready.append(Searched(work.pending.row, key, result))
+
+    def _advance(self, work: Work) -> bool:
         """Go on until the row has to wait for the engine. True if it is finished."""
-        while len(work.results) == len(work.keys):
-            results = [work.results[key] for key in work.keys]
+        while len(work.results) == len(work.searches):
+            results = [work.results[key] for key in work.searches]
             work.approximate |= any(result.approximate for result in results)
             try:
                 searches = work.solving.send(results) if work.rounds else next(work.solving)
             except StopIteration as stop:
-                flags = (*stop.value.flags, *["approximate"] * work.approximate)
-                outcome = dataclasses.replace(stop.value, flags=tuple(dict.fromkeys(flags)))
+                outcome = stop.value
+                flags = tuple(dict.fromkeys([*outcome.flags, *["approximate"] * work.approximate]))
+                if flags != outcome.flags:
+                    outcome = dataclasses.replace(outcome, flags=flags)
             except RowError as error:
                 outcome = Outcome(None, error=str(error))
             else:
@@ -108,12 +107,13 @@ class _Scheduler:
                     return False
                 work.rounds, work.results = work.rounds + 1, {}
                 # Unlike a string's, the hash of a tuple of integers is the same in every process.
-                work.keys = [
-                    f"{work.rounds}.{at}.{hash(search.prompt):x}"
+                work.searches = {
+                    f"{work.rounds}.{at}.{hash(search.prompt):x}": search
                     for at, search in enumerate(searches)
-                ]
-                for key, search in zip(work.keys, searches, strict=True):
-                    self._ask(work, key, search)
+                }
+                for key, search in work.searches.items():
+                    if result := work.pending.known.get(key) or self._ask(search, (work, key)):
+                        work.results[key] = result
                 continue
             self.ready.append(Finished(work.pending.row, outcome))
             return True
@@ -125,43 +125,35 @@ class _Scheduler:
             self.paused, wait = self.paused - 1, False
             self._advance(self._resumed.get())
 
-    def _idle(self) -> int:
-        return len(self.ready) + self._repeats + self.paused
-
-    def requests(self) -> Iterator[Request]:
-        while self.queue or not (self.exhausted or self._idle() >= _MOST_IDLE):
-            if self.queue:
-                yield self.queue.popleft()
-            elif (pending := next(self._rows, None)) is not None:
-                self._advance(_Work(pending, self._solver.solve(pending.fields)))
-            else:
-                self.exhausted = True
-
-    def receive(self, result: Result) -> None:
-        search = self._searches.pop(result.id)
-        if result.error is None and _size((search, result)) <= _REMEMBERED_TOKENS:
-            self._memory[search] = search, result
-        waiting = self._waiting.pop(search)
-        self._repeats -= len(waiting) - 1
-        for work, key in waiting:
-            work.results[key] = result
-            if not self._advance(work) and result.error is None:
-                self.ready.append(Searched(work.pending.row, key, result))
-
     def drain(self) -> Iterator[Event]:
         while self.ready:
             yield self.ready.popleft()
 
 
-def solve_rows(engine: Engine, solver: Solver, rows: Iterable[Pending]) -> Iterator[Event]:
+def solve_rows(engine: "Engine", solver: Solver, rows: Iterable[Pending]) -> Iterator[Event]:
     """Yield each row as it finishes. A search that several rows want is run once."""
-    scheduler = _Scheduler(solver, rows)
+    searches: Searches[tuple[Work, str]] = Searches()
+    begun, stream, exhausted = RowSolver(solver, searches.ask), iter(rows), False
+
+    def requests() -> Iterator[Request]:
+        nonlocal exhausted
+        while True:
+            if searches.queue:
+                yield searches.queue.popleft()
+            elif exhausted or len(begun.ready) + searches.repeats + begun.paused >= MOST_IDLE:
+                return
+            elif (pending := next(stream, None)) is not None:
+                begun.begin(pending)
+            else:
+                exhausted = True
+
     # A row may ask for another search after the engine has seen the end of its requests.
-    while scheduler.queue or scheduler.paused or not scheduler.exhausted:
-        for result in engine.run(scheduler.requests()):
-            scheduler.receive(result)
-            scheduler.resume()
-            yield from scheduler.drain()
-        yield from scheduler.drain()
-        scheduler.resume(wait=not scheduler.queue)
-        yield from scheduler.drain()
+    while searches.queue or begun.paused or not exhausted:
+        for result in engine.run(requests()):
+            for work, key in searches.receive(result):
+                begun.answer(work, key, result)
+            begun.resume()
+            yield from begun.drain()
+        yield from begun.drain()
+        begun.resume(wait=not searches.queue)
+        yield from begun.drain()

@@ -76,6 +76,10 @@ class Task(Settings, ABC):
     def hypothesis_fields(self) -> Mapping[str, str]:
         return self.extra_fields
 
+    def for_text_workers(self) -> Self | None:
+        """What another process needs to make the same solver. None if its work must stay here."""
+        return None
+
     def code_page(self) -> str | None:
         """Of the input's language, if the task knows that."""
         return None

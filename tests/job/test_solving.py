@@ -11,7 +11,7 @@ from beamkit.tasks.translate import Translate
 
 @pytest.mark.parametrize("text", ["", "Go on.", "Row {} is new."])
 def test_an_endless_input_is_read_only_so_far_ahead(marian_model, monkeypatch, text):
-    monkeypatch.setattr(solving, "_MOST_IDLE", 50)
+    monkeypatch.setattr(solving, "MOST_IDLE", 50)
     engine, read = beamkit.load(marian_model[0], max_rows=16), itertools.count()
     solver = Translate("en", "de").solver(engine.info, beamkit.BeamParams(max_tokens=2))
     rows = (Pending(number, {"text": text.format(number)}) for number in read)

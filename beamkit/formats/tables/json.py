@@ -11,7 +11,7 @@ from typing import IO, Any
 from beamkit.errors import DataError
 from beamkit.formats.columns import Row, holds_words
 from beamkit.formats.file import MAX_ROW_CHARACTERS, File, too_large
-from beamkit.formats.results import Results, encoded, json_text
+from beamkit.formats.results import Results, encoded
 from beamkit.formats.source import Source, from_records, too_deep
 from beamkit.formats.spool import Spool
 from beamkit.formats.tables.header import USUAL_TEXT_NAMES
@@ -201,7 +201,7 @@ def read(file: File) -> Source:
 
 def write(file: IO[bytes], results: Results) -> None:
     """Either way, with one row a line."""
-    lines = (encoded(json_text(row)) for row in results.rows())
+    lines = map(encoded, results.json_rows())
     if results.format == "jsonl":
         file.writelines(line + b"\n" for line in lines)
         return

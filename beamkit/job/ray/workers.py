@@ -20,6 +20,7 @@ from beamkit.errors import BeamkitError
 from beamkit.job.runner import Runner, start_runner
 from beamkit.job.settings import Job, RayOptions
 from beamkit.job.solving import Event, Finished, Pending
+from beamkit.job.text_workers.messages import Delivery
 from beamkit.messages import keeping_flags
 
 POLL_SECONDS = 0.05
@@ -97,7 +98,7 @@ class RayWorker:
             os.chdir(folder)
         try:
             alone = replace(job, ray=RayOptions())
-            runner = start_runner(alone, columns, None, start_engine, announce=False)
+            runner = start_runner(alone, columns, None, start_engine, Delivery(), announce=False)
             self._runner = self._stack.enter_context(runner)
         except BeamkitError as error:
             ray.get(exchange.started.remote(error))
@@ -110,6 +111,7 @@ class RayWorker:
             time.sleep(POLL_SECONDS)
         events, reported = [], time.monotonic()
         for event in runner.solve(rows):
+            assert isinstance(event, Event), "a Ray worker has no text workers"
             events.append(event)
             if time.monotonic() - reported >= _REPORT_SECONDS:
                 ray.get(self._exchange.report.remote(ticket, events))

@@ -187,6 +187,11 @@ class Translate(PromptedTask):
     def usual_columns(self) -> Sequence[str]:
         return "text", "source", "src", "sentence", *self.languages()[0].column_names
 
+    def for_text_workers(self) -> Self | None:
+        if callable(self.rerank_model):  # it may use anything in its caller's process
+            return None
+        return replace(self, reference=None, reference_column=None)
+
     def code_page(self) -> str | None:
         return self.languages()[0].code_page
 
