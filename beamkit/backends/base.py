@@ -129,8 +129,8 @@ class Backend(ABC):
             )
         if wishes.dtype == "fp8":
             raise UnsupportedError(
-                f"fp8 needs Triton and an NVIDIA GPU that has FP8, such as an H100, an L4 or an RTX "
-                f"4090, and the device is {device}. Use --dtype bfloat16, or on a CPU int8."
+                f"fp8 needs Triton and an NVIDIA GPU that has FP8, such as an H100, an L4 or an "
+                f"RTX 4090, and the device is {device}. Use --dtype bfloat16, or on a CPU int8."
             )
         return Packing(dtype)
 

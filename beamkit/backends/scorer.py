@@ -26,7 +26,7 @@ class PromptReader(Protocol):
     """A decoder-only model over texts that follow their contexts. It keeps the latest contexts."""
 
     def __call__(self, texts: Sequence[GivenText], most: int) -> Iterator[Tensor]:
-        """The hidden states of the texts' inputs, pass by pass. `most` is a usual batch's tokens."""
+        """The texts' hidden states, pass by pass. `most` is a usual batch's tokens."""
 
     def clear(self) -> None: ...
 

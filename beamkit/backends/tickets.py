@@ -34,7 +34,7 @@ class Ticket(NamedTuple):
 
 
 class Tickets:
-    """Makes them. What follows from the settings alone is worked out once for a run of equal ones."""
+    """Makes tickets. What follows from the settings is worked out once for a run of equal ones."""
 
     def __init__(self, info: ModelInfo):
         self._resolve, self._has_sources = Resolver(info), info.is_encoder_decoder

@@ -75,7 +75,7 @@ def _examples(device: torch.device) -> Iterator[tuple[Any, ...]]:
     ends, positions = torch.tensor([9, 600, 5, 0, 77]).int(), torch.zeros(126 * PAGE).int()
     requests = torch.tensor([[4, 0, 40, 40], [1, 500, 0, 500], [0, 4, 30, 34], [2, 3, 7, 10]])
     cells = BeamCells(*(part.to(device) for part in (visible, ends, pages, positions)))
-    yield requests.int().to(device), records.to(device), cells
+    yield requests.to(device), records.to(device), cells
 
 
 follow_parents = Kernel(_follow_parents, _examples)

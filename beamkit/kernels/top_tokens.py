@@ -14,7 +14,7 @@ NO_EDIT = 2**30  # past any vocabulary, so that it sorts last
 
 
 class Edits(NamedTuple):
-    """What the rules do to each row of log-probabilities. They touch few tokens, so it is a list."""
+    """What the rules do to each row of log-probabilities, as a list: they touch few tokens."""
 
     token: Tensor  # [N, E], padded with NO_EDIT. A token may come more than once
     amount: Tensor  # [N, E]: added to that token; -inf bans it

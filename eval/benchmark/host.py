@@ -102,7 +102,7 @@ def embedded():
         graphs.recorder_for = lambda _, device=device: device.record
         top_tokens.fast = device.running(scoring_kernel)
         draw = device.running(lambda hidden: 2 * torch.randn(len(hidden), 70))
-        engine._decoder = dataclasses.replace(engine._decoder, head=draw)
+        engine.backend.decoder = dataclasses.replace(engine.backend.decoder, head=draw)
         for _ in range(1 + REPEATS):
             device.calls = 0
             runs.append(embedded_steps(engine, 2048 // WIDTH, prefixes))

@@ -65,7 +65,7 @@ def main():
     engine = beamkit.load(workload.model, "embedded", device="cpu")
     results = engine.beam_search(prompts, beamkit.BeamParams(beam_width=1, max_tokens=48))
     pairs = [(one, own.hypotheses[0].token_ids) for one, own in zip(prompts, results, strict=True)]
-    exact = engine._decoder
+    exact = engine.backend.decoder
     wanted = log_probabilities(exact, pairs)
 
     def report(name, decoder):
@@ -78,7 +78,7 @@ def main():
         report(name, rounded(exact, part))
     report("output projection", with_head := replace(exact, head=Int8Linear(exact.head)))
     report("all of them", rounded(with_head, *PARTS.values()))
-    report("--dtype int8", beamkit.load(workload.model, "embedded", dtype="int8")._decoder)
+    report("--dtype int8", beamkit.load(workload.model, "embedded", dtype="int8").backend.decoder)
 
 
 if __name__ == "__main__":

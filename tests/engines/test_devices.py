@@ -4,13 +4,14 @@ import warnings
 
 import pytest
 import torch
-from beamkit.models.linear import Linear
 
 import beamkit
+from beamkit.backends.cpu.linear import OneDnnLinear
+from beamkit.backends.reference import groups
 from beamkit.engines import precision
 from beamkit.engines.embedded import startup
 from beamkit.errors import UnsupportedError
-from beamkit.kernels import attention, gate
+from beamkit.kernels import gate
 from beamkit.models.families import FAMILIES
 from tests.support.parity import assert_parity, random_cases
 from tests.support.tf32 import Tf32
@@ -34,7 +35,7 @@ def notes_of(*loads):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_sound_device_passes_the_trial_of_every_family(family, monkeypatch):
     monkeypatch.setenv("BEAMKIT_KERNELS", "off")
-    monkeypatch.setattr(attention, "_cpu_mixture", attention._mixture)  # as on a Mac's GPU
+    monkeypatch.setattr(groups, "_cpu_mixture", groups._mixture)  # as on a Mac's GPU
     dtypes = torch.float32, (torch.bfloat16, torch.float16)[len(family) % 2]
     assert [startup.failed_trial(CPU, dtype, family) for dtype in dtypes] == [None, None]
 
@@ -56,8 +57,8 @@ def test_a_device_that_lacks_an_operation_gives_way_to_the_cpu(chat_model, monke
 def test_a_device_that_is_wrong_in_silence_fails_the_trial(fault, monkeypatch):
     monkeypatch.setenv("BEAMKIT_KERNELS", "off")
     if fault == "numbers":
-        forward = Linear.__call__
-        monkeypatch.setattr(Linear, "__call__", lambda *arguments: forward(*arguments) * 1.02)
+        forward = OneDnnLinear.__call__
+        monkeypatch.setattr(OneDnnLinear, "__call__", lambda *given: forward(*given) * 1.02)
     else:  # as a sort would that keeps only the upper half of a 64-bit key's bits
         key = "beamkit.search.candidates.rank_key"
         monkeypatch.setattr(key, lambda total, index: (4 * total).clamp(min=-1e6).long())

@@ -11,8 +11,8 @@ import transformers
 
 import beamkit
 from beamkit import BeamParams, Request
+from beamkit.backends.cpu.lanes import TwoLanes
 from beamkit.backends.reference.batch import RunningBatch
-from beamkit.engines.embedded import graphs, lanes
 from beamkit.errors import ModelError, UnsupportedError, UsageError
 from beamkit.models.decoder import Decoder
 from tests.support.models import tiny_model
@@ -200,27 +200,6 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(chat_model, m
     assert_same(narrow, reference(model, [6], SHORT))
 
 
-@pytest.mark.parametrize("family", ["t5", "marian", "qwen2-window", "gptj"])
-def test_padded_shapes_and_replayed_steps_change_nothing(family, tmp_path, monkeypatch):
-    """As a CUDA graph does, a replay here sees nothing new but what is copied to its inputs."""
-    replays = []
-
-    def record(work):
-        return lambda: replays.append(work) or work()
-
-    monkeypatch.setenv("BEAMKIT_KERNELS", "off")  # for the attention that a GPU has
-    monkeypatch.setattr(graphs, "recorder_for", lambda device: record)
-    model = tiny_model(family, tmp_path)
-    assert_parity(beamkit.load(tmp_path, max_rows=24), model, random_cases(model, 4, 24))
-    assert len(replays) > 3 * len(set(replays)) > 0
-
-
-def test_a_graph_that_replays_wrongly_is_not_used(chat_model, monkeypatch):
-    monkeypatch.setattr(graphs, "recorder_for", lambda device: lambda work: lambda: -work())
-    with pytest.warns(UserWarning, match="CUDA graphs are off"):
-        assert_parity(beamkit.load(chat_model[0]), chat_model[1], random_cases(chat_model[1], 4, 6))
-
-
 @pytest.fixture
 def two_threads():
     before = torch.get_num_threads()
@@ -274,7 +253,7 @@ def test_the_batch_grows_back_within_the_run(chat_model, steps, monkeypatch):
         return hidden(*arguments)
 
     monkeypatch.setattr(Decoder, "hidden", short_once)
-    monkeypatch.setattr(lanes, "are_worthwhile", lambda *_: False)
+    monkeypatch.setattr(TwoLanes, "suit", lambda *_: False)
     with pytest.warns(UserWarning, match="Out of memory"):
         beamkit.load(chat_model[0], max_rows=12).beam_search([[5]] * 40, SHORT)
     assert [size for size, _ in itertools.groupby(len(ids) for ids, _ in steps)] == [2, 4]

@@ -36,7 +36,7 @@ def test_whole_nbest_list_equals_transformers(family, tmp_path, monkeypatch):
     results = sorted(engine.run(requests), key=lambda result: result.id)
     for request, result in zip(requests, results, strict=True):
         assert_same(result, reference(model, request.prompt, request.params), request)
-    assert engine.prefixes.computed == 2
+    assert engine.backend.prefixes.computed == 2
     (scored,) = engine.score([heads[0]], [heads[0]])
     expected = direct_logprobs(model, heads[0], heads[0])
     assert scored.hypotheses[0].token_logprobs == pytest.approx(expected, abs=1e-4)
@@ -106,7 +106,7 @@ def test_a_native_family_can_take_the_path_with_an_adapter(tmp_path, monkeypatch
     beamkit.load(tmp_path / "base", lora=tmp_path / "lora")  # the cache must tell the two apart
     monkeypatch.setenv(GENERAL_VARIABLE, "1")
     engine = beamkit.load(tmp_path / "base", lora=tmp_path / "lora")
-    assert isinstance(engine._decoder, GeneralDecoder)
+    assert isinstance(engine.backend.decoder, GeneralDecoder)
     assert_parity(engine, adapted, CASES)
 
 

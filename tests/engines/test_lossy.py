@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from beamkit.models.linear import Linear
 
 import beamkit
 from beamkit import BeamParams, Constraints, Sampling
 from beamkit.backends.cpu.int8 import Int8Linear
+from beamkit.backends.cpu.linear import exact_linear
 from beamkit.backends.cpu.screening import ScreenedHead, TokenRows, fit_preview
 from beamkit.errors import UsageError
 from beamkit.kernels.int8 import quantize_weight
@@ -24,7 +24,7 @@ def test_a_row_of_an_int8_product_depends_on_no_other(parts, with_and_without_ke
     x, weight, bias = parts
     x[1] *= 1000
     x[2] = 0
-    project, exact = Int8Linear(Linear(weight, bias)), x @ weight.T + bias
+    project, exact = Int8Linear(exact_linear(weight, bias)), x @ weight.T + bias
     together = project(x)
     assert torch.equal(together, torch.cat([project(row[None]) for row in x]))
     assert ((together - exact).norm(dim=1) / exact.norm(dim=1)).max() < 0.02
@@ -39,7 +39,7 @@ def test_the_largest_inputs_and_weights_do_not_overflow(with_and_without_kernels
     signs = torch.tensor([[1.0], [-1.0]])
     spikes = signs * (torch.arange(512) % 16 == 0)  # turned, they are all of one size
     for rows, product in ((signs.expand(2, 512), 512), (spikes, 32)):
-        found = Int8Linear(Linear(rows))(rows).flatten() / product
+        found = Int8Linear(exact_linear(rows))(rows).flatten() / product
         assert found.tolist() == pytest.approx([1, -1, -1, 1], rel=1e-5 if product == 512 else 0.01)
 
 
@@ -48,7 +48,7 @@ def test_a_few_huge_features_do_not_drown_the_rest(parts):
     x[:, ::32] *= 100
     weight[:, ::32] /= 100
     exact = x @ weight.T
-    assert (Int8Linear(Linear(weight))(x) - exact).norm() / exact.norm() < 0.02
+    assert (Int8Linear(exact_linear(weight))(x) - exact).norm() / exact.norm() < 0.02
 
 
 @pytest.mark.parametrize("saved_as", [torch.float32, torch.bfloat16])
@@ -63,18 +63,18 @@ def test_massive_activations_are_found_and_not_rounded(
         model(torch.tensor([[model.config.bos_token_id]]))
         mlp.up_proj.weight[17] = mlp.gate_proj.weight[17] = inputs[0]
     model.to(saved_as).save_pretrained(tmp_path)
-    blocks = beamkit.load(tmp_path, device="cpu", dtype="int8")._decoder.blocks
+    blocks = beamkit.load(tmp_path, device="cpu", dtype="int8").backend.decoder.blocks
     assert isinstance(blocks[0].feed_forward.down, Int8Linear)
     x = torch.randn(5, 96, generator=torch.Generator().manual_seed(0))
     x[:, 17] = 5000
     exact = x @ mlp.down_proj.weight.float().T
     assert (blocks[1].feed_forward.down(x) - exact).abs().max() < 0.1
-    assert (Int8Linear(Linear(mlp.down_proj.weight.float()))(x) - exact).abs().max() > 1
+    assert (Int8Linear(exact_linear(mlp.down_proj.weight.float()))(x) - exact).abs().max() > 1
 
 
 def test_screening_makes_the_best_logits_exact(parts, with_and_without_kernels):
     x, weight, bias = parts
-    head = ScreenedHead(Int8Linear(whole := Linear(weight, bias)), TokenRows.of(whole), 12)
+    head = ScreenedHead(Int8Linear(whole := exact_linear(weight, bias)), TokenRows.of(whole), 12)
     found, exact = head(x).topk(4), (x @ weight.T + bias).topk(4)
     assert torch.equal(found.indices, exact.indices)
     assert torch.allclose(found.values, exact.values, atol=1e-4)
@@ -89,7 +89,7 @@ def test_all_of_the_roughly_best_are_computed_again_and_few_more(count, vocab, n
     )
     rough[0] -= 1e4
     rough[1, 1:] -= 1e4
-    rows = TokenRows.of(Linear(weight), narrow)
+    rows = TokenRows.of(exact_linear(weight), narrow)
     found = ScreenedHead(lambda _: rough.clone(), rows, count)(x)
     redone = found != rough
     assert redone.gather(1, rough.topk(count).indices).all()
@@ -102,7 +102,7 @@ def test_a_preview_spends_its_rank_where_the_states_are():
     shapes = (1100, 100), (100, 400), (900, 400), (900,)
     mixtures, directions, weight, bias = (torch.randn(*s, generator=generator) for s in shapes)
     states = mixtures @ directions + 30
-    preview = fit_preview(TokenRows.of(Linear(weight, bias)), states[100:])
+    preview = fit_preview(TokenRows.of(exact_linear(weight, bias)), states[100:])
     exact = states[:100] @ weight.T + bias
     assert (preview(states[:100]) - exact).norm() / (exact - exact.mean(0)).norm() < 0.1
 

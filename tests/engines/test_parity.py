@@ -82,7 +82,7 @@ def test_a_shared_prefix_is_computed_once_and_changes_nothing(
         results = sorted(engine.run(requests), key=lambda result: result.id)
         for request, result in zip(requests, results, strict=True):
             assert_same(result, reference(model, request.prompt, request.params))
-    assert engine.prefixes.computed == 2
+    assert engine.backend.prefixes.computed == 2
 
 
 @pytest.mark.parametrize(("family", "targets"), [("llama", ["q_proj", "up_proj"]), ("t5", ["v"])])

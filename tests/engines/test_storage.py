@@ -8,13 +8,10 @@ import pytest
 
 import beamkit
 from beamkit import BeamParams, Request
+from beamkit.backends.reference import groups
 from beamkit.backends.reference.ancestry import Ancestry
-from beamkit.kernels import attention
-from tests.support.graphs import TapedGraphs
 from tests.support.models import tiny_model
-from tests.support.parity import assert_same, direct_logprobs, random_cases, reference
-
-SHORT = BeamParams(beam_width=3, n_best=3, max_tokens=7)
+from tests.support.parity import SHORT, assert_as_transformers, behind_prefixes, direct_logprobs
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -43,22 +40,6 @@ def test_a_beam_sees_its_ancestors_cells_and_takes_the_lowest_free_one(seed):
             assert set(np.flatnonzero(np.unpackbits(bits, bitorder="little"))) == seen[slot][beam]
 
 
-def behind_prefixes(count, prefixes, params=SHORT, seed=0):
-    rng = random.Random(seed)
-    heads = [rng.choices(range(3, 70), k=rng.randint(1, 90)) for _ in range(prefixes)] + [[]]
-    return [
-        Request(at, head + rng.choices(range(3, 70), k=rng.randint(1, 40)), params, len(head))
-        for at, head in enumerate(rng.choices(heads, k=count))
-    ]
-
-
-def assert_as_transformers(results, requests, model):
-    assert sorted(result.id for result in results) == [request.id for request in requests]
-    for result in results:
-        request = requests[result.id]
-        assert_same(result, reference(model, request.prompt, request.params))
-
-
 @pytest.mark.parametrize("family", ["llama", "qwen2-window"])
 def test_prefixes_that_come_and_go_in_little_memory(family, tmp_path, with_and_without_kernels):
     """A pass takes about thirty tokens, so most prompts and prefixes are cut into several."""
@@ -67,15 +48,15 @@ def test_prefixes_that_come_and_go_in_little_memory(family, tmp_path, with_and_w
     assert engine.budget.pass_tokens < 40
     arrivals = [one for request in requests for one in (request, None)]
     assert_as_transformers(list(engine.run(arrivals)), requests, model)
-    assert engine.prefixes.computed > 12  # some were dropped, and needed again
+    assert engine.backend.prefixes.computed > 12  # some were dropped, and needed again
 
 
 @pytest.mark.parametrize("mixture", ["_mixture", "_cpu_mixture"])
 @pytest.mark.parametrize("family", ["t5", "qwen2-window"])
 def test_plain_torch_takes_long_runs_of_cells_in_blocks(family, mixture, tmp_path, monkeypatch):
     monkeypatch.setenv("BEAMKIT_KERNELS", "off")
-    monkeypatch.setattr(attention, "_MOST_SCORES", 1)  # so that a block is 64 cells
-    monkeypatch.setattr(attention, "_cpu_mixture", getattr(attention, mixture))
+    monkeypatch.setattr(groups, "_MOST_SCORES", 1)  # so that a block is 64 cells
+    monkeypatch.setattr(groups, "_cpu_mixture", getattr(groups, mixture))
     model, requests = tiny_model(family, tmp_path), behind_prefixes(6, 2, seed=5)
     requests.append(Request(6, [*range(3, 70)] * 3, SHORT, 130))
     assert_as_transformers(list(beamkit.load(tmp_path).run(requests)), requests, model)
@@ -115,23 +96,3 @@ def test_half_precision_behind_prefixes_stays_near_transformers(family, dtype, t
         for one in result.hypotheses:
             expected = direct_logprobs(model, requests[result.id].prompt, one.token_ids)
             assert one.token_logprobs == pytest.approx(expected, abs=0.3)
-
-
-@pytest.mark.parametrize("kernels", ["auto", "off"])
-@pytest.mark.parametrize("family", ["t5", "marian", "qwen2-window"])
-def test_graphs_that_are_replayed_without_python(family, kernels, tmp_path, monkeypatch):
-    """With the kernels, the choice of beams is replayed too."""
-    monkeypatch.setenv("BEAMKIT_KERNELS", kernels)
-    model, graphs = tiny_model(family, tmp_path), TapedGraphs(monkeypatch)
-    cases = random_cases(model, 6, 16)
-    requests = [
-        Request(at, [*one.prompt[: one.shared_tokens], *prompt], params, one.shared_tokens)
-        for at, (one, (prompt, params)) in enumerate(
-            zip(behind_prefixes(16, 3), cases, strict=True)
-        )
-        for params in [
-            dataclasses.replace(params, prefix=(), repetition_penalty=None, length_penalty=1)
-        ]
-    ]
-    assert_as_transformers(list(beamkit.load(tmp_path, max_rows=24).run(requests)), requests, model)
-    assert graphs.replays > 3 * graphs.captures > 0

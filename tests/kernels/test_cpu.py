@@ -7,10 +7,10 @@ import sys
 
 import pytest
 import torch
-from beamkit.models.linear import Linear
 
 import beamkit
 from beamkit.backends.cpu.int8 import Int8Linear
+from beamkit.backends.cpu.linear import exact_linear
 from beamkit.kernels import gathered
 from beamkit.kernels.gate import Kernel
 from beamkit.kernels.norm import rms_norm
@@ -51,7 +51,7 @@ def test_products_of_any_shape(threads, monkeypatch):
         inputs, outputs = rng.choice([1, 33, 512, 513, 2200]), rng.choice([1, 15, 64, 65, 1100])
         x, bias = torch.randn(rows, inputs), torch.randn(outputs)
         weight = torch.randn(outputs, inputs) * inputs**-0.5
-        exact = Linear(weight, bias)
+        exact = exact_linear(weight, bias)
         assert torch.equal(exact.dense(), weight)
         expected = (x.double() @ weight.double().T + bias).float()
         torch.testing.assert_close(exact(x), expected, rtol=0, atol=2e-5)
@@ -93,7 +93,7 @@ def test_top_tokens_of_random_rows(threads):
 def test_what_is_not_finite_stays_so_and_in_its_row(value):
     x = torch.ones(3, 100)
     x[1, 70] = value
-    exact = Linear(torch.ones(5, 100))
+    exact = exact_linear(torch.ones(5, 100))
     for out in (exact(x), Int8Linear(exact)(x), rms_norm(x, torch.ones(100), 1e-6)):
         assert out.isfinite().all(1).tolist() == [True, False, True]
     x[2] = -torch.inf

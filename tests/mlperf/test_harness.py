@@ -84,7 +84,7 @@ def test_nothing_is_reused_and_a_late_query_joins_the_running_batch(workload, mo
         assert tokens == workload.expected[3]
     first, second, *answers = filter(None, events)
     assert first.prompt == second.prompt and answers == ["answer"] * 2
-    assert first.shared_tokens == second.shared_tokens == engine.prefixes.computed == 0
+    assert first.shared_tokens == second.shared_tokens == engine.backend.prefixes.computed == 0
 
 
 def test_prefix_caching_and_a_short_context_are_refused(workload, chat_model):

@@ -87,10 +87,10 @@ def test_each_schemas_kv_is_computed_once_and_changes_nothing(engine, bias, tmp_
     ]
     params, before = (
         BeamParams(prefix=START, token_bias=bias, max_tokens=40),
-        engine.prefixes.computed,
+        engine.backend.prefixes.computed,
     )
     results = beamkit.text_to_sql(rows, tmp_path, model=engine, params=params)
-    assert engine.prefixes.computed - before == 2
+    assert engine.backend.prefixes.computed - before == 2
     solver = TextToSql(Location(tmp_path)).solver(engine.info, params)
     (search,) = next(solver.solve({"text": "Who?", "db_id": "other"}))
     solver.close()

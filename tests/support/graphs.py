@@ -8,8 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
-from beamkit.engines.embedded import graphs
+from beamkit.backends.cuda import graphs
 from beamkit.kernels import gate
+from beamkit.kernels.registry import KERNELS
 
 READS_BACK = {"item", "_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "allclose"}
 
@@ -47,7 +48,7 @@ class TapedGraphs:
         self.captures = self.replays = 0
         self._tape, launcher = None, gate._launcher
         monkeypatch.setattr(gate, "_launcher", lambda *which: self.taped(launcher(*which)))
-        monkeypatch.setattr(graphs, "recorder_for", lambda device: self._record)
+        monkeypatch.setattr(graphs, "recorder_for", lambda device, size: self._record)
 
     def taped(self, kernel):
         def launch(*args):
@@ -73,3 +74,13 @@ class TapedGraphs:
             return output
 
         return replay
+
+
+def references_as_kernels(monkeypatch):
+    """A CPU then takes the GPU's back end, far faster than under Triton's interpreter."""
+    references = {kernel.reference.__module__: kernel.reference for kernel in KERNELS}
+    monkeypatch.setenv("BEAMKIT_KERNELS", "interpret")
+    monkeypatch.setattr(gate, "_launcher", lambda module, backend: references[module])
+    monkeypatch.setattr(gate.Kernel, "check", lambda *_, **__: None)
+    for kernel in KERNELS:
+        monkeypatch.setattr(kernel, "_trusted", {})

@@ -15,11 +15,14 @@ from torch.utils._pytree import tree_map_only
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
+from beamkit.backends import base
+from beamkit.backends.cuda import graphs
 from beamkit.backends.loading import convert
-from beamkit.engines.embedded import graphs, startup
-from beamkit.engines.embedded.engine import EmbeddedEngine
-from beamkit.engines.options import EngineOptions
+from beamkit.engines.embedded import startup
+from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.kernels import gate
+from beamkit.kernels.ancestry import follow_parents
+from beamkit.kernels.storing import PAGE
 from beamkit.kernels.top_tokens import top_tokens
 from beamkit.models.info import ModelInfo, generation_settings
 from tests.support.graphs import READS_BACK, tensors_in
@@ -55,15 +58,17 @@ def real_config(family, **overrides):
     return transformers.AutoConfig.for_model(family, **REAL_SIZES[family] | overrides)
 
 
-def meta_decoder(config, dtype):
+def meta_decoder(config, packing):
     with _disable_current_modes(), META:
-        return convert(auto_class(config).from_config(config, dtype=dtype))
+        return convert(auto_class(config).from_config(config, dtype=packing.dtype), packing)
 
 
 def meta_engine(config, dtype=torch.bfloat16, **options):
+    """Call it within a `MetaGpu`. `dtype` may also be "fp8"."""
     generation = generation_settings(transformers.GenerationConfig.from_model_config(config))
     info = ModelInfo(config.model_type, config, generation, None)
-    return EmbeddedEngine(info, meta_decoder(config, dtype), META, dtype, EngineOptions(**options))
+    name = dtype if isinstance(dtype, str) else dtype_name(dtype)
+    return startup.start(info, EngineOptions(dtype=name, **options))
 
 
 class _Pool:
@@ -86,19 +91,17 @@ class MetaGpu(TorchDispatchMode):
         self.known_tokens, self.eos_bias = known_tokens, eos_bias
         self._most_shadowed = most_shadowed
         self._shadows, self._tracked, self._counting = {}, set(), True
-        self._generator = torch.Generator().manual_seed(0)
+        self._generator, self._followed = torch.Generator().manual_seed(0), []
         fast = gate.Kernel.fast
         monkeypatch.setattr(gate, "_backend_for", lambda on: "triton" if on == META else None)
-        monkeypatch.setattr(gate.Kernel, "check", lambda kernel, device: None)
+        monkeypatch.setattr(gate.Kernel, "check", lambda kernel, device, fp8=False: None)
         monkeypatch.setattr(gate.Kernel, "fast", lambda *a: self._made_up(fast(*a), *a))
         for kind in (JITFunction, InterpretedFunction):
             monkeypatch.setattr(kind, "run", lambda one, *a, **k: self._launch(one.fn.__name__))
-        monkeypatch.setattr(graphs, "recorder_for", lambda device: self._recorder(_Pool()))
+        monkeypatch.setattr(graphs, "recorder_for", lambda device, size: self._recorder(size))
         monkeypatch.setattr(startup, "pick_device", lambda name: META)
         monkeypatch.setattr(startup, "needs_trial", lambda device: False)
-        monkeypatch.setattr(
-            startup, "load_decoder", lambda i, _, p, a: meta_decoder(i.config, p.dtype)
-        )
+        monkeypatch.setattr(base, "load_decoder", lambda i, _, p, a: meta_decoder(i.config, p))
 
     def _launch(self, name):
         self.launches[name] += self._counting
@@ -138,11 +141,22 @@ class MetaGpu(TorchDispatchMode):
                 logits = torch.randn(shape, generator=self._generator)
                 logits[:, 2] += self.eos_bias
                 heat, edits, *rest = tree_map_only(torch.Tensor, self._shadow, args[1:])
-                edits = None if edits is None else edits[:, : self.known_tokens]
                 made = top_tokens.reference(logits, heat, edits, *rest)
                 for tensor, values in zip(output, made, strict=True):
                     self._give_shadow(tensor, values)
+        if kernel is follow_parents:
+            self._followed[:] = [args]
+            self._follow_parents(*args)
         return output
+
+    def _follow_parents(self, requests, records, cells):
+        """Only for the cells that the beams take, of which the host is told."""
+        with _disable_current_modes():
+            requests, records, visible, end = map(self._shadow, (requests, records, *cells[:2]))
+            if all(one is not None for one in (requests, records, visible, end)):
+                pages = torch.zeros(1, dtype=torch.int64).expand(cells.pages.shape)
+                known = cells._make((visible, end, pages, torch.zeros(PAGE, dtype=torch.int32)))
+                follow_parents.reference(requests, records, known)
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, func.overloadpacket.__name__
@@ -212,19 +226,23 @@ class MetaGpu(TorchDispatchMode):
         found.append(self.peak - start)
         self.peak, self._counting = outer, True
 
-    def _recorder(self, pool):
+    def _recorder(self, size):
+        pool = _Pool()
+
         def record(work):
+            self._followed = []
             with self._in_graph() as needed:
                 output = work()
-            if needed[0] > pool.size:
-                pool.size, pool.block = needed[0], None
+            if max(size, needed[0]) > pool.size:
+                pool.size, pool.block = max(size, needed[0]), None
                 pool.block = torch.empty(pool.size, dtype=torch.uint8, device=META)
-            with _disable_current_modes():
-                has_values = self._shadow(output) is not None
+            followed, self._followed = self._followed, []
 
             def replay():
                 self._launch("graph")
-                if has_values:
+                if followed:  # a forward pass, of which nothing else has values
+                    self._follow_parents(*followed[0])
+                else:
                     with self._in_graph():
                         work()
                 return output

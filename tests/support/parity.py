@@ -6,7 +6,9 @@ import random
 import pytest
 import torch
 
-from beamkit import BeamParams
+from beamkit import BeamParams, Request
+
+SHORT = BeamParams(beam_width=3, n_best=3, max_tokens=7)
 
 
 def random_params(rng, vocab, encoder_decoder, widest=6):
@@ -44,6 +46,15 @@ def random_cases(model, seed, count, longest=45):
             params = BeamParams(**{**vars(params), "prefix": prefix})
         cases.append((prompt, params))
     return cases
+
+
+def behind_prefixes(count, prefixes, params=SHORT, seed=0):
+    rng = random.Random(seed)
+    heads = [rng.choices(range(3, 70), k=rng.randint(1, 90)) for _ in range(prefixes)] + [[]]
+    return [
+        Request(at, head + rng.choices(range(3, 70), k=rng.randint(1, 40)), params, len(head))
+        for at, head in enumerate(rng.choices(heads, k=count))
+    ]
 
 
 def _arguments(model, params, start):
@@ -135,6 +146,13 @@ def assert_parity(engine, model, cases):
             assert [one[0] for one in exact] == [one[0] for one in expected]
             assert_same(result, exact, (prompt, params))
     return results
+
+
+def assert_as_transformers(results, requests, model):
+    assert sorted(result.id for result in results) == [request.id for request in requests]
+    for result in results:
+        request = requests[result.id]
+        assert_same(result, reference(model, request.prompt, request.params))
 
 
 @torch.no_grad()

@@ -22,7 +22,7 @@ _MOST_SPLITS = 32
 
 
 def groups_of(rows: Indices, run: Indices, cells: Indices) -> NDArray[np.int32]:
-    """The groups of a `Reading`, for neighbours that are so many `rows` and read so many `cells`."""
+    """The groups of a `Reading`, for runs of so many `rows` that read so many `cells`."""
     which, number = counted_out(-(-rows // GROUP))
     first = (rows.cumsum() - rows)[which] + number * GROUP
     count = np.minimum(GROUP, rows[which] - number * GROUP)

@@ -166,7 +166,7 @@ class CudaBatch(Batch):
                 slots = slots[np.argsort(-space.slots.prefix_page[slots], kind="stable")]
         transition, ends = space.launch(slots)
         serials, steps = space.slots.serial.take(slots), space.slots.step.take(slots)
-        return _Flight(slots, serials, steps.astype(np.int64), transition, ends)
+        return _Flight(slots, serials, steps, transition, ends)
 
     def _collect(self, space: Workspace, flight: _Flight) -> list[Running]:
         current = np.flatnonzero(space.slots.serial.take(flight.slots) == flight.serials)

@@ -1,4 +1,4 @@
-"""CUDA graphs of functions of tensors, one for each set of shapes that recurs. None is discarded."""
+"""CUDA graphs of functions, one for each set of shapes that recurs. None is discarded."""
 
 import functools
 import warnings
@@ -142,6 +142,7 @@ class Graphs:
         expected = work(*inputs.all)
         _, output = self._outputs.tensors(0, [expected])
         try:
+            undo()  # a recorder may run the work as it records it
             replay = record(lambda: output.copy_(work(*inputs.all)))
             undo()
             if not torch.allclose(replay(), expected, rtol=0.02, atol=0.02, equal_nan=True):

@@ -94,7 +94,7 @@ def _roomy(info: ModelInfo, tickets: list[Ticket]) -> Layout:
 def layout_for(
     info: ModelInfo, budget: Budget, size: int, tickets: Iterable[Ticket], count: int = 1
 ) -> Layout:
-    """In `size` bytes: for `count` like the first of `tickets`, and if it can be, for the others."""
+    """In `size` bytes: for `count` like the first of `tickets`, and if possible for the rest."""
     first, *others = tickets
     width, page_bytes = first.demand.beams, PAGE * budget.cell_bytes
     tight = tightest(first.demand, len(first.shared), count)

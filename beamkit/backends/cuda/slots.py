@@ -23,8 +23,8 @@ class Slots:
         self.own = PageTable(pages, count, pages_for(layout.most.cells))  # the prompt's and beams'
         self.context = PageTable(pages, count, max(1, pages_for(layout.context)))
         self.expected = EXPECTED_PER_BEAM * self._width
-        # By slot, the columns of `follow_parents`: itself, the step, the prompt's cells, a position.
-        self.requests = np.zeros((count, 4), np.int32)
+        # As `follow_parents` takes them: the slot, the step, the prompt's cells and the position.
+        self.requests = np.zeros((count, 4), np.int64)
         self.requests[:, 0] = np.arange(count)
         self.step, self._prompt = self.requests[:, 1], self.requests[:, 2]
         self.serial = np.zeros(count, np.int64)  # in order of entering, from 1; 0 if free
@@ -81,7 +81,7 @@ class Slots:
         return np.maximum(wanted - self.own.held.take(slots), 0)
 
     def note_launched(self, slots: Indices) -> None:
-        launched = np.zeros(len(self.serial), np.int32)
+        launched = np.zeros(len(self.serial), np.int64)
         launched[slots] = 1
         self.step += launched
         self.requests[:, 3] += launched

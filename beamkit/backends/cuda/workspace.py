@@ -1,4 +1,4 @@
-"""All that a batch keeps on the device, and the step over it. It outlasts a run, with its graphs."""
+"""What a batch keeps on the device, and the step over it. It and its graphs outlast a run."""
 
 from collections.abc import Sequence
 

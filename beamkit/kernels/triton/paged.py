@@ -1,6 +1,6 @@
 """One program for each group, KV head, tile of query rows and split, with a running softmax.
 
-Where a row's cells are read by several programs, each leaves a part, and a second kernel joins them.
+Where several programs read a row's cells, each leaves a part, and a second kernel joins those.
 """
 
 from collections.abc import Sequence
@@ -97,7 +97,7 @@ def _paged_attention(
         scores = tl.dot(query, tl.trans(key), input_precision="ieee") * scale
         if key_scales is not None:
             scores *= tl.load(key_scales + stored, mask=is_cell, other=0.0)[None, :]
-        if SOFT_CAP:
+        if SOFT_CAP is not None:
             scores = SOFT_CAP * (2 / (1 + tl.exp(-2 * scores / SOFT_CAP)) - 1)
         seen = is_row[:, None] & is_cell[None, :]
         if visible is not None:
@@ -210,7 +210,7 @@ def launch(q: Tensor, layer: PagedLayer, readings: Sequence[Reading], rule: Scor
             reading.splits,
             part,
             rule.scale,
-            SOFT_CAP=rule.soft_cap or 0,
+            SOFT_CAP=rule.soft_cap,
             HEADS=heads,
             STORED=stored,
             SIZE=size,
