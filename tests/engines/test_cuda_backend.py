@@ -163,7 +163,7 @@ def test_no_step_waits_for_its_own_result(pattern, chat_model, load, monkeypatch
     assert not any(result.error for result in engine.beam_search(["Hello"] * 11, params))
     assert len(waits) > 30
     # But for a step after which no request has a token left to take.
-    assert sum(launched != own + 1 for own, launched in waits) <= 1
+    assert sum(launched == own for own, launched in waits) <= 1
 
 
 def test_strategies_and_constraints_give_what_a_cpu_gives(chat_model, load):

@@ -1,6 +1,5 @@
 """`translate` and `sql` with default options, through the code that a GPU runs."""
 
-import sqlite3
 from collections import Counter
 
 import pytest
@@ -8,36 +7,13 @@ import transformers
 
 from beamkit.kernels.gate import Kernel
 from tests.support import tokenizers
-from tests.support.commands import EN_DE, assert_same_rows, beamkit, read_jsonl
+from tests.support.commands import assert_same_rows
 from tests.support.graphs import TapedGraphs
 from tests.support.meta_gpu import MetaGpu, real_config
 from tests.support.models import tiny_model
-from tests.support.tokenizers import SAMPLES
+from tests.support.samples import NEWS, answer, leaning_to_a_query, translate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "error:CUDA graphs are off")
-NEWS, QUESTIONS, SHOP = (SAMPLES / n for n in ("news.en", "shop.questions.jsonl", "shop.sqlite"))
-
-
-def translate(model, output, *options):
-    beamkit("translate", NEWS, *EN_DE, "--model", model, "-o", output, *options)
-    return read_jsonl(output)
-
-
-def answer(model, output, limit=None):
-    options = ("--limit", limit) if limit else ()
-    beamkit("sql", QUESTIONS, "--db", SHOP, "--model", model, "-o", output, *options)
-    rows = read_jsonl(output)
-    assert len(rows) == len(read_jsonl(QUESTIONS)[:limit])
-    for row in rows:
-        assert sqlite3.connect(SHOP).execute(row["prediction"]).fetchall()
-    return rows
-
-
-def leaning_to_a_query(tokenizer):
-    """A generation config. Random weights would never end a query by themselves."""
-    tokens = tokenizer.encode("SELECT * FROM products;")
-    pushes = [[tokens[max(0, at - 2) : at + 1], 9.0] for at in range(1, len(tokens))]
-    return {"sequence_bias": [*pushes, [tokens[:1], 4.0], [tokens[-1:], 20.0], [[2], 30.0]]}
 
 
 @pytest.fixture
@@ -49,7 +25,7 @@ def interpreted(monkeypatch):
         launches, fast = Counter(), Kernel.fast
 
         def counted(kernel, *args):
-            joins = kernel.name == "beam_attention" and args[-1] is not None and len(args[0]) != 36
+            joins = kernel.name == "paged_attention" and len(args[2]) > 1 and len(args[0]) != 9
             launches["behind a prefix" if joins else kernel.name] += 1
             return fast(kernel, *args)
 
@@ -63,7 +39,7 @@ def test_the_interpreter_translates_a_file_as_a_cpu_does(marian_model, tmp_path,
     expected = translate(marian_model[0], tmp_path / "cpu.jsonl", "--limit", 5)
     launches, graphs = interpreted()
     assert_same_rows(translate(marian_model[0], tmp_path / "gpu.jsonl", "--limit", 5), expected)
-    assert set(launches) >= {"top_tokens", "beam_attention"}
+    assert set(launches) >= {"top_tokens", "follow_parents", "paged_attention", "activate"}
     assert graphs.replays > 3 * graphs.captures > 0
 
 

@@ -1,34 +1,31 @@
 """A model's weights on a CPU: their types, the products that they are for, and their cache."""
 
-import os
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any, Literal
 
 import torch
 
 from beamkit import cache
-from beamkit.backends.cpu import stored
+from beamkit.backends import stored
 from beamkit.backends.cpu.int8 import Int8Linear, MostlyInt8Linear
-from beamkit.backends.cpu.linear import Bfloat16Linear, exact_linear
+from beamkit.backends.cpu.linear import Bfloat16Linear, PanelLinear, exact_linear
 from beamkit.backends.cpu.massive import mark_massive_inputs
-from beamkit.backends.cpu.screening import HeadWithRows, ScreenedHead, TokenRows
+from beamkit.backends.cpu.screening import HeadWithRows, Preview, ScreenedHead, TokenRows
 from beamkit.backends.host_memory import page_out
 from beamkit.backends.packing import Packing
-from beamkit.errors import first_line
 from beamkit.kernels.bfloat16 import bfloat16_product
 from beamkit.kernels.gathered import gathered_attention
-from beamkit.kernels.int8 import int8_product
+from beamkit.kernels.int8 import Int8Weights, int8_product
 from beamkit.kernels.matmul import panel_product
 from beamkit.models.decoder import Decoder
-from beamkit.models.descriptions import stamps, subject
 from beamkit.models.families import takes_general_path
 from beamkit.models.info import ModelInfo
 from beamkit.models.projection import Head, Projection
 
 Narrow = Literal["bfloat16", "int8"]
+_PRODUCTS = PanelLinear, Bfloat16Linear, Int8Linear, MostlyInt8Linear, Int8Weights
+KINDS = stored.kinds([*_PRODUCTS, TokenRows, ScreenedHead, HeadWithRows, Preview])
 
 
 @dataclass(frozen=True)
@@ -97,20 +94,14 @@ class CpuPacking(Packing):
     def cache_entry(
         self, info: ModelInfo, device: torch.device, adapter: str | None
     ) -> cache.Entry | None:
-        """None if it cannot be kept. Only the hub could say that an adapter there is unchanged."""
-        known = adapter is None or os.path.isdir(adapter)  # noqa: PTH112
-        if not (known and cache.folder() is not None and self._is_for_kernels(device)):
+        """None if it cannot be kept."""
+        if not self._is_for_kernels(device):
             return None
         from beamkit.kernels.cpu.processor import WIDTH
 
-        sources = [info.revision, stamps(info.name), adapter and stamps(adapter)]
-        packages = cache.code_digest("backends", "models", "kernels")
-        code = [packages, version("transformers"), torch.__version__]
         # In the variant, so that machines of both kinds can share a folder.
-        variant = f"{self}, panels of {WIDTH}" + (f", with {subject(adapter)}" if adapter else "")
-        variant += ", general path" * takes_general_path(info)
-        digest = cache.digest([sources, code, repr(self)])
-        return cache.Entry("model", subject(info.name), variant, digest)
+        variant = f"{self}, panels of {WIDTH}" + ", general path" * takes_general_path(info)
+        return stored.entry_for(info, adapter, variant, repr(self))
 
     def parts(
         self, info: ModelInfo, device: torch.device, adapter: str | None, read: Callable[[], Any]
@@ -119,12 +110,7 @@ class CpuPacking(Packing):
         found = None
         if entry := self.cache_entry(info, device, adapter):
             try:
-                found = entry.read_or_make(lambda file: stored.write(read(), self.ready, file))
+                found = entry.read_or_make(lambda to: stored.write(read(), self.ready, KINDS, to))
             except OSError as error:
-                warnings.warn(
-                    f"{info.name} cannot be kept in {cache.folder()} ({first_line(error)}), so "
-                    f"every start prepares it again. Set {cache.VARIABLE} to another folder, or to "
-                    "off.",
-                    stacklevel=2,
-                )
-        return stored.read(found) if found else self.in_memory(read())
+                stored.say_it_is_not_kept(info, error)
+        return stored.read(found, KINDS, device) if found else self.in_memory(read())

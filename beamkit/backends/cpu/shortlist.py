@@ -16,8 +16,9 @@ import torch
 from torch import Tensor
 
 from beamkit import cache
+from beamkit.backends import stored
 from beamkit.backends.base import Backend
-from beamkit.backends.cpu import stored
+from beamkit.backends.cpu.packing import KINDS
 from beamkit.backends.cpu.screening import HeadWithRows, Preview, ScreenedHead, fit_preview
 from beamkit.backends.tickets import Tickets
 from beamkit.errors import BeamkitError, ModelError
@@ -96,9 +97,9 @@ class Shortlists:
             )
             with contextlib.suppress(OSError):  # loading the model has said why
                 if found := entry.read_or_make(
-                    lambda file: stored.write(self._fit(opening), lambda part: part, file)
+                    lambda file: stored.write(self._fit(opening), lambda part: part, KINDS, file)
                 ):
-                    return stored.read(found)
+                    return stored.read(found, KINDS, torch.device("cpu"))
         return self._fit(opening)
 
     def _fit(self, opening: _Opening) -> Preview:

@@ -1,7 +1,7 @@
 """A model's weights on a GPU, and the fused operations between its projections."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +9,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from beamkit.backends import stored
 from beamkit.backends.packing import Linear, Packing
 from beamkit.kernels.activation import ACTIVATIONS, activate
 from beamkit.kernels.fp8 import FP8, Scaled, fp8_product
 from beamkit.kernels.residual import Norm, add_and_normalise
-from beamkit.models.decoder import FeedForward, Operations, Stack
+from beamkit.models.decoder import Decoder, FeedForward, Operations, Stack
+from beamkit.models.families import takes_general_path
+from beamkit.models.info import ModelInfo
 from beamkit.models.layers import Activation, Layer, LayerNorm, RmsNorm
 from beamkit.models.projection import Head, Projection
 
 # Tensor cores and wide loads need rows of whole 16 bytes, which the vocabularies of Marian, BART
 # and NLLB do not make.
 _ALIGNED_LOGITS, _ALIGNED_FP8 = 64, 16
+# A smaller model is cached, because importing transformers would take longer than reading it.
+_MOST_CACHED_WEIGHTS = 2**30
+_KINDS = stored.kinds([Projection, Head])
 
 
 def as_norm(layer: Layer) -> Norm:
@@ -66,6 +72,12 @@ class Fp8Linear:
         return fp8_product(x, self._weight, self._bias, self._dtype)[:, : self._outputs]
 
 
+def _about_weights(decoder: Decoder) -> int:
+    """A usual block has twelve square matrices' worth."""
+    blocks = sum(len(stack.blocks) for stack in (decoder, *decoder.encoders))
+    return decoder.embed.words.numel() + blocks * 12 * decoder.width**2
+
+
 @dataclass(frozen=True)
 class CudaPacking(Packing):
     """In `fp8` the head stays in `dtype`: its errors would go straight into the scores."""
@@ -75,6 +87,21 @@ class CudaPacking(Packing):
     @property
     def kv_dtype(self) -> torch.dtype | None:
         return FP8 if self.fp8 else None
+
+    def parts(
+        self, info: ModelInfo, device: torch.device, adapter: str | None, read: Callable[[], Any]
+    ) -> Any:
+        variant = f"{str(self.dtype).removeprefix('torch.')}, for a GPU"
+        entry = None if takes_general_path(info) else stored.entry_for(info, adapter, variant, "")
+        if entry and (found := entry.read()):
+            return self.in_memory(stored.read(found, _KINDS, device))
+        unpacked = read()
+        if entry and _about_weights(unpacked) <= _MOST_CACHED_WEIGHTS:
+            try:
+                entry.read_or_make(lambda to: stored.write(unpacked, lambda one: one, _KINDS, to))
+            except OSError as error:
+                stored.say_it_is_not_kept(info, error)
+        return self.in_memory(unpacked)
 
     def packed(self, projection: Projection) -> Any:
         if isinstance(projection, Head):
