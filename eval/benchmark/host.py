@@ -3,30 +3,31 @@
     python -m eval.benchmark.host embedded
     python -m eval.benchmark.host vllm       # in an environment that has vLLM
 
-A tiny model runs the GPU's code on the CPU. Graph replays, the scoring kernel and the output
-projection stand for the device. They are computed in a first run, and the timed runs look their
-results up, since a GPU's work would not empty the host's caches. All else counts, small tensor
-operations too.
+A tiny model runs the GPU's back end on the CPU. Graph replays, and the model's passes over prompts,
+stand for the device. They are computed in a first run, and the timed runs look their results up,
+since a GPU's work would not empty the host's caches. All else counts, small tensor operations too.
 """
 
 import argparse
 import copy
-import dataclasses
 import functools
+import itertools
 import random
 import statistics
 import tempfile
 import time
 from collections import Counter
 
+import pytest
 import torch
 import transformers
 
 import beamkit
-from beamkit.engines.embedded import graphs
-from beamkit.engines.embedded.admission import ticket_for
-from beamkit.kernels.top_tokens import top_tokens
+from beamkit.backends.cuda import graphs, prompts
+from beamkit.backends.cuda.batch import CudaBatch
+from beamkit.models.decoder import Decoder, Stack
 from tests.support import real_vllm
+from tests.support.graphs import references_as_kernels
 from tests.support.models import tiny_model
 
 WIDTH, STEPS, REPEATS = 4, 48, 3
@@ -50,64 +51,74 @@ class Device:
     """Does each piece of work once, and gives the same result when the run is repeated."""
 
     def __init__(self):
-        self.results, self.calls = [], 0
+        self.results, self.calls, self.is_busy, self.state = [], 0, False, torch.empty(0)
 
     def running(self, work):
         def run(*args):
+            if self.is_busy:
+                return work(*args)
             if self.calls == len(self.results):
-                self.results.append(copy.deepcopy(work(*args)))
+                self.is_busy = True
+                self.results.append(copy.deepcopy((work(*args), self.state)))
+                self.is_busy = False
+            output, state = self.results[self.calls]
             self.calls += 1
-            return self.results[self.calls - 1]
+            self.state.copy_(state)
+            return output
 
         return run
 
-    def record(self, work):
-        """The forward pass is not replayed, since the logits are drawn at random."""
-        output = work()
-        return self.running(work) if output.dim() == 3 else lambda: output
+
+def embedded_run(engine, requests, steps):
+    """Seconds for a step, and for a request to be read, enter and leave."""
+    steps.clear()
+    started = time.perf_counter()
+    assert not any(result.error for result in engine.run(requests))
+    seconds, step = time.perf_counter() - started, statistics.mean(steps[1:-1])
+    return step, (seconds - step * (len(steps) - 1)) / len(requests)
 
 
-def embedded_steps(engine, requests, prefixes):
-    """Seconds for each step, and for each request to enter and leave."""
-    rng, batch, seconds = random.Random(0), engine.new_batch(), []
+@torch.inference_mode()
+def embedded_costs(family, generation, prefixes, patch):
+    rng, device, steps, step = random.Random(0), Device(), [], CudaBatch.step
     heads = [rng.choices(range(3, 70), k=300) for _ in range(prefixes)] or [[]]
-    params = beamkit.BeamParams(beam_width=WIDTH, max_tokens=STEPS + 8, ignore_eos=True)
-    prompts = [(heads[at % len(heads)], rng.choices(range(3, 70), k=30)) for at in range(requests)]
-    started = time.perf_counter()
-    for at, (head, rest) in enumerate(prompts):
-        batch.add(ticket_for(engine.info, beamkit.Request(at, head + rest, params, len(head))))
-    turnover = time.perf_counter() - started
-    while batch.running:
-        spent.clear()
-        finished = timed("step", batch.step)()
-        # Steps before a capture run the model itself.
-        seconds += [spent["step"]] * (not spent["eager"] and not finished)
-    started = time.perf_counter()
-    assert all(running.trellis.best() for running in finished)
-    turnover += time.perf_counter() - started + spent["step"] - seconds[-1]
-    return statistics.mean(seconds), turnover / requests
+    params = beamkit.BeamParams(beam_width=WIDTH, max_tokens=STEPS, ignore_eos=True)
+    requests = [
+        beamkit.Request(at, (*head, *rng.choices(range(3, 70), k=30)), params, len(head))
+        for at, head in zip(range(2048 // WIDTH), itertools.cycle(heads))
+    ]
+
+    def timed_step(batch):
+        started = time.perf_counter()
+        finished = step(batch)
+        steps.append(time.perf_counter() - started)
+        return finished
+
+    references_as_kernels(patch)
+    patch.setattr(CudaBatch, "step", timed_step)
+    patch.setattr(graphs, "recorder_for", lambda *_: device.running)
+    patch.setattr(prompts, "rotate_and_store", device.running(prompts.rotate_and_store))
+    for kind, name in ((Stack, "hidden"), (Stack, "read"), (Decoder, "source_kv")):
+        patch.setattr(kind, name, device.running(getattr(kind, name)))
+    with tempfile.TemporaryDirectory() as folder:
+        tiny_model(family, folder, generation=generation)
+        engine = beamkit.load(folder, "embedded", device="cpu", max_rows=2048)
+    device.is_busy, runs = True, []
+    embedded_run(engine, requests, steps)  # which captures the graphs, and reads the prefixes
+    device.is_busy, device.state = False, engine.backend.spare._cells.end
+    for _ in range(1 + 3 * REPEATS):
+        device.calls = 0
+        runs.append(embedded_run(engine, requests, steps))
+    return map(statistics.median, zip(*runs[1:], strict=True))
 
 
 def embedded():
-    graphs.upload = timed("eager", graphs.upload)
-    scoring_kernel = top_tokens.fast
-    for name, family, generation, prefixes in (
+    for name, *case in (
         ("opus-mt's settings", "marian", OPUS_MT, 0),
         ("behind 20 prefixes", "llama", {}, 20),
     ):
-        with tempfile.TemporaryDirectory() as folder:
-            tiny_model(family, folder, generation=generation)
-            engine = beamkit.load(folder, "embedded", device="cpu", max_rows=2048)
-        device, runs = Device(), []
-        graphs.recorder_for = lambda _, device=device: device.record
-        top_tokens.fast = device.running(scoring_kernel)
-        draw = device.running(lambda hidden: 2 * torch.randn(len(hidden), 70))
-        engine.backend.decoder = dataclasses.replace(engine.backend.decoder, head=draw)
-        for _ in range(1 + REPEATS):
-            device.calls = 0
-            runs.append(embedded_steps(engine, 2048 // WIDTH, prefixes))
-        del runs[0]
-        step, request = map(statistics.median, zip(*runs, strict=True))
+        with pytest.MonkeyPatch.context() as patch:
+            step, request = embedded_costs(*case, patch)
         print(f"2,048 rows, {name}: {step * 1e3:.2f} ms a step; {request * 1e6:.0f} µs a request")
 
 
@@ -125,11 +136,11 @@ def on_vllm():
         tiny_model("llama", folder)
         with real_vllm.engine(folder, **sizes) as engine:
             for _ in range(REPEATS):
-                prompts = [rng.choices(range(3, 70), k=rng.randint(1, 32)) for _ in range(256)]
+                texts = [rng.choices(range(3, 70), k=rng.randint(1, 32)) for _ in range(256)]
                 steps = []
 
-                def requests(prompts=prompts, steps=steps):
-                    yield from (beamkit.Request(*pair, params) for pair in enumerate(prompts))
+                def requests(texts=texts, steps=steps):
+                    yield from (beamkit.Request(*pair, params) for pair in enumerate(texts))
                     for _ in range(STEPS - 1):
                         spent.clear()
                         yield None

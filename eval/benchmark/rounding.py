@@ -27,8 +27,8 @@ PARTS = {
 
 
 class Causal:
-    def attend(self, layer, part, *qkv):
-        by_head = [one.transpose(0, 1) for one in qkv]
+    def attend(self, layer, part, projected):
+        by_head = [one.transpose(0, 1) for one in projected.split()]
         mixed = scaled_dot_product_attention(*by_head, is_causal=True, scale=1, enable_gqa=True)
         return mixed.transpose(0, 1)
 

@@ -3,14 +3,14 @@
 import json
 
 import pytest
+import torch
 
-from beamkit.backends.reference.groups import CellMask
 from beamkit.diagnostics import doctor
 from beamkit.engines import parity
 from beamkit.engines.embedded.engine import EmbeddedEngine
 from beamkit.kernels import gate
-from beamkit.kernels.registry import KERNELS
-from beamkit.kernels.triton import attention
+from beamkit.kernels.registry import KERNELS, kernels_for
+from beamkit.kernels.triton import paged
 from tests.support.commands import beamkit
 from tests.support.graphs import TapedGraphs
 from tests.support.tf32 import Tf32
@@ -40,7 +40,7 @@ def statuses(status):
 def with_attention(monkeypatch, graphs, kernel):
     launcher, launch = gate._launcher, graphs.taped(kernel)
     monkeypatch.setattr(
-        gate, "_launcher", lambda name, on: launch if "attention" in name else launcher(name, on)
+        gate, "_launcher", lambda name, on: launch if "paged" in name else launcher(name, on)
     )
 
 
@@ -52,7 +52,8 @@ def test_it_passes_where_float32_is_rounded_to_tf32(graphs, monkeypatch):
             return list(run(engine, requests))
 
     monkeypatch.setattr(EmbeddedEngine, "run", rounded)
-    names = "top_tokens", "block_ngrams", "beam_attention", "copy_blocks"
+    names = [kernel.name for kernel in kernels_for(torch.device("cpu"))]
+    assert {"top_tokens", "paged_attention", "follow_parents"} < set(names)
     assert statuses(0) == dict.fromkeys(
         [*names, "embedded, llama", "embedded, llama, float16"], "ok"
     )
@@ -61,24 +62,23 @@ def test_it_passes_where_float32_is_rounded_to_tf32(graphs, monkeypatch):
 
 
 def test_it_fails_a_kernel_that_lets_beams_see_each_others_cells(graphs, monkeypatch):
-    def unmasked(q, kv, groups, mask, *outputs):
-        attention.launch(q, kv, groups, CellMask(None, *mask[1:]), *outputs)
+    def unmasked(q, layer, readings, rule):
+        return paged.launch(q, layer, [one._replace(visible=None) for one in readings], rule)
 
     with_attention(monkeypatch, graphs, unmasked)
     monkeypatch.setattr(doctor.precision, "half_dtype", lambda device: None)
     found = statuses(1)
     # The engine's results are right, on the reference. That it fell back is the finding.
     assert [name for name in found if found[name] == "failed"] == [
-        "beam_attention",
+        "paged_attention",
         "embedded, llama",
     ]
 
 
 def test_it_fails_a_kernel_that_goes_wrong_only_in_a_real_search(graphs, monkeypatch):
-    def forgetful(q, kv, groups, mask, out, log_mass):
-        if q.dtype.itemsize == 2 and kv.shape[1] == 1:  # the prefixes, in half precision
-            return
-        attention.launch(q, kv, groups, mask, out, log_mass)
+    def forgetful(q, layer, readings, rule):
+        forgets_prefixes = q.dtype.itemsize == 2 and q.shape[2] not in (64, 256)  # the examples'
+        return paged.launch(q, layer, readings[:1] if forgets_prefixes else readings, rule)
 
     with_attention(monkeypatch, graphs, forgetful)
     found = statuses(1)

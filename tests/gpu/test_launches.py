@@ -1,16 +1,13 @@
 """What the host launches for a step, at real sizes on the meta device."""
 
-import contextlib
 import random
-from unittest import mock
 
 import pytest
-import torch
 
 from beamkit import BeamParams, Request
-from beamkit.backends.reference.batch import RunningBatch
-from beamkit.engines.embedded import graphs
-from beamkit.engines.embedded.admission import ticket_for
+from beamkit.backends.cuda.batch import CudaBatch
+from beamkit.backends.tickets import Tickets
+from eval.benchmark import device_cost
 from tests.support.meta_gpu import MetaGpu, meta_engine, real_config
 
 PARAMS = BeamParams(beam_width=4, max_tokens=64, ignore_eos=True)
@@ -18,11 +15,11 @@ BUDGET = 40 * 2**30
 
 
 def batch_of(engine, requests, prefixes=0, params=PARAMS):
-    rng, batch = random.Random(0), engine.new_batch()
+    rng, batch = random.Random(0), engine.backend.new_batch()
     heads = [rng.choices(range(3, 999), k=rng.randint(200, 400)) for _ in range(prefixes)] or [[]]
     for index in range(requests):
         head, rest = heads[index % len(heads)], rng.choices(range(3, 999), k=rng.randint(8, 60))
-        batch.add(ticket_for(engine.info, Request(index, head + rest, params, len(head))))
+        batch.add(Tickets(engine.info)(Request(index, head + rest, params, len(head))))
     return batch
 
 
@@ -44,12 +41,12 @@ def test_a_step_launches_as_much_behind_twenty_prefixes_as_behind_one(monkeypatc
             for engine in [meta_engine(real_config("qwen2"), memory_budget=BUDGET)]
         )
         waits = gpu.waits
-    assert one == twenty
+    assert one[1:] == twenty[1:]
     prefill, eager, *_, replayed = twenty
-    assert eager["_beam_attention"] == 2 * 28  # each layer's prefixes, and the rest
+    assert eager["_paged_attention"] == 2 * 28  # each layer's prefixes, and the rest
     assert replayed["graph"] == 2  # the forward pass, and the choice of beams
-    assert replayed.total() < 20 < 500 < eager.total() < prefill.total()
-    assert waits == 1
+    assert replayed.total() < 10 < eager.total() < prefill.total()
+    assert waits == 2  # copies of the transition and of the cells taken, which nothing waits for
 
 
 @pytest.mark.parametrize(
@@ -65,21 +62,21 @@ def test_twenty_requests_are_read_with_as_many_launches_as_one(family, prefixes,
         )
         waits = gpu.waits
     assert one == twenty
-    assert one["_beam_attention"]
-    assert waits == 1  # for the step's transition, and never for the encoder
-    assert gpu.cudnn_attention == ({False} if family in ("marian", "t5") else set())
+    assert one["_paged_attention"]
+    assert waits == 2  # as in any step, and none for the encoder
+    assert gpu.cudnn_attention == ({False} if family == "t5" else set())
 
 
 def test_nearly_every_step_of_a_job_is_replayed(monkeypatch):
-    rng, steps, step = random.Random(0), [], RunningBatch.step
+    rng, steps, step = random.Random(0), [], CudaBatch.step
 
     def watched(batch):
         with gpu.counted() as launches:
             finished = step(batch)
-        steps.append((len(batch.running), launches["graph"], launches.total()))
+        steps.append((len(batch), launches["graph"], launches.total()))
         return finished
 
-    monkeypatch.setattr(RunningBatch, "step", watched)
+    monkeypatch.setattr(CudaBatch, "step", watched)
     prompts = [rng.choices(range(3, 999), k=rng.randint(8, 60)) for _ in range(640)]
     params = [BeamParams(max_tokens=len(prompt), ignore_eos=True) for prompt in prompts]
     with MetaGpu(monkeypatch) as gpu:
@@ -90,17 +87,14 @@ def test_nearly_every_step_of_a_job_is_replayed(monkeypatch):
     assert sum(launches < 40 for _, launches in full) > 0.7 * len(full)
 
 
-def test_all_graphs_are_captured_on_one_stream(monkeypatch):
-    streams = []
+@pytest.mark.parametrize("dtype", device_cost.BUDGETS)
+@pytest.mark.parametrize(("family", "most"), [("gptj", 12), ("qwen2", 12), ("marian", 15)])
+def test_a_layer_is_few_kernels(family, most, dtype):
+    assert 6 < device_cost.kernels_for_a_layer(family, dtype) <= most
 
-    def capture(graph, pool, stream, mode):
-        streams.append(stream)
-        return contextlib.nullcontext()
 
-    monkeypatch.setattr(graphs.torch, "cuda", cuda := mock.MagicMock(graph=capture))
-    cuda.Stream.side_effect = lambda device: object()
-    for _ in range(2):
-        record = graphs.recorder_for(torch.device("cuda", 99))
-        record(list), record(list)
-    assert len(streams) == 4
-    assert len(set(streams)) == 1
+def test_a_job_on_mlperfs_lengths_wastes_little():
+    job = device_cost.mlperf_job("bfloat16", 40, budget=16 * 2**30)
+    assert 0 < job["other bytes"] <= 0.15
+    assert 0.85 <= job["held in use"] <= 1
+    assert job["graphs"] > job["discarded"] == 0

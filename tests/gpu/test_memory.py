@@ -10,7 +10,7 @@ from vllm import EngineArgs
 
 import beamkit
 from beamkit import BeamParams, DiverseGroups, Request, Sampling, VariableWidth
-from beamkit.backends.reference.batch import RunningBatch
+from beamkit.backends.cuda.batch import CudaBatch
 from beamkit.engines.vllm import wire
 from beamkit.types import SearchSpec
 from beamkit.vllm_plugin.memory import DEFAULT_STATE_WIDTH, BeamMemory
@@ -30,7 +30,7 @@ def requests(count, lengths, prefixes=0, **settings):
 
 
 def peak_of(monkeypatch, family, budget, work, dtype=torch.bfloat16, most_steps=None):
-    step, steps = RunningBatch.step, itertools.count(1)
+    step, steps = CudaBatch.step, itertools.count(1)
 
     class Enough(Exception):
         pass
@@ -40,7 +40,7 @@ def peak_of(monkeypatch, family, budget, work, dtype=torch.bfloat16, most_steps=
             raise Enough
         return step(batch)
 
-    monkeypatch.setattr(RunningBatch, "step", limited)
+    monkeypatch.setattr(CudaBatch, "step", limited)
     with MetaGpu(monkeypatch) as gpu:
         engine = meta_engine(real_config(family), dtype, memory_budget=budget)
         if most_steps is None:

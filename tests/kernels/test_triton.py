@@ -12,7 +12,7 @@ import torch
 
 import beamkit
 from beamkit.kernels import registry
-from beamkit.kernels.fp8 import has_fp8
+from beamkit.kernels.fp8 import fp8_product, has_fp8
 from beamkit.kernels.gate import Kernel
 from beamkit.kernels.ngrams import block_ngrams
 from beamkit.kernels.prompts import prompt_attention
@@ -23,12 +23,9 @@ from tests.support.models import tiny_model
 from tests.support.parity import assert_parity, assert_same_results, random_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-KERNELS = [
-    kernel
-    for kernel in registry.KERNELS
-    # torch's flash attention has no form for a CPU.
-    if "triton" in kernel.backends and (kernel is not prompt_attention or torch.cuda.is_available())
-]
+OF_TORCH = [prompt_attention, fp8_product]  # which have no form for a CPU
+OWN = [one for one in registry.KERNELS if "triton" in one.backends and one not in OF_TORCH]
+KERNELS = OWN + OF_TORCH * torch.cuda.is_available()
 
 
 @pytest.fixture
@@ -43,7 +40,7 @@ def device(monkeypatch):
 
 @pytest.fixture
 def launches(device, monkeypatch):
-    assert all(kernel.runs_on(device) for kernel in KERNELS)
+    assert all(kernel.runs_on(device) for kernel in OWN)
     seen, fast = Counter(), Kernel.fast
     monkeypatch.setattr(Kernel, "fast", lambda k, *args: seen.update([k.name]) or fast(k, *args))
     return seen
@@ -60,7 +57,7 @@ def plain_cases(model, count, most):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_a_kernel_equals_its_reference(kernel, device):
-    assert list(kernel.examples(device))
+    assert [*kernel.examples(device), *kernel.fp8_examples(device)]
     assert kernel.check(device) is None
     assert not has_fp8(device) or kernel.check(device, fp8=True) is None
 
@@ -70,7 +67,7 @@ def test_every_kernel_compiles_for_real_gpus():
     environment["BEAMKIT_KERNELS"] = "interpret"  # Triton's, though the examples are on the CPU
     script = Path(__file__).with_name("compile_for_gpu.py")
     printed = subprocess.check_output([sys.executable, script], env=environment, text=True)
-    assert printed.split() == [one.name for one in KERNELS if one is not prompt_attention]
+    assert printed.split() == [one.name for one in OWN]
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
@@ -89,7 +86,7 @@ def test_searches_on_the_kernels_equal_transformers(family, tmp_path, device, la
     model = tiny_model(family, tmp_path, generation=generation)
     engine = beamkit.load(tmp_path, "embedded", device=device, dtype="float32", max_rows=8)
     assert_parity(engine, model, plain_cases(model, 8, 6))
-    assert set(launches) == {"top_tokens", "block_ngrams", "beam_attention"}
+    assert set(launches) == {kernel.name for kernel in OWN} - {"copy_blocks"}
 
 
 def test_masks_in_the_fused_kernel(chat_model, device, launches, monkeypatch):
