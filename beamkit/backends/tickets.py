@@ -31,6 +31,7 @@ class Ticket(NamedTuple):
     shared: Tokens
     prompt: Tokens  # between the shared tokens and the last
     with_text: bool
+    template: SearchSpec  # one object for specs that differ in nothing but their prompts
 
 
 class Tickets:
@@ -42,13 +43,14 @@ class Tickets:
         self._costs: tuple[int, ...] = ()
 
     def __call__(self, request: Request) -> Ticket:
-        tokens, spec = self._resolve(request.prompt, request.params)
-        if spec is not self._spec:
-            self._spec, self._costs = spec, (history_length(spec), *row_cost(spec, fuses=False))
+        (tokens, spec), template = self._resolve(request.prompt, request.params)
+        # A history holds the prompt, so its costs differ from one request to the next.
+        if template is not self._spec or (self._costs[0] and spec is not template):
+            self._spec, self._costs = template, (history_length(spec), *row_cost(spec, fuses=False))
         parts: tuple[Tokens, Tokens, Tokens] = tokens, (), ()
         if not self._has_sources:
             cut = max(0, min(request.shared_tokens, len(tokens) - 1))
             parts = (), tokens[:cut], tokens[cut:-1]
         cells = len(parts[2]) + 1 + spec.beam_width * (spec.max_tokens - 1)
         demand = Demand(spec.beam_width, cells, len(parts[0]), *self._costs)
-        return Ticket(request.id, spec, demand, *parts, request.with_text)
+        return Ticket(request.id, spec, demand, *parts, request.with_text, template)

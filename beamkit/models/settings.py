@@ -230,21 +230,29 @@ def resolve(info: ModelInfo, prompt: Prompt, params: BeamParams) -> ResolvedRequ
 
 
 class Resolver:
-    """`resolve` for many requests. An encoder-decoder's share one spec if they share settings."""
+    """`resolve` for many requests. What follows from their settings is worked out once."""
 
     def __init__(self, info: ModelInfo):
-        self._info, self._specs = info, LRUCache[BeamParams, SearchSpec](256)
-        self._latest: tuple[BeamParams, SearchSpec] | None = None
+        self._info, self._specs = info, LRUCache[Any, SearchSpec](256)
+        self._latest: tuple[BeamParams, Any, SearchSpec] | None = None
 
-    def __call__(self, prompt: Prompt, params: BeamParams) -> ResolvedRequest:
+    def __call__(self, prompt: Prompt, params: BeamParams) -> tuple[ResolvedRequest, SearchSpec]:
+        """And its template: one object for specs that differ in nothing but `prompt_ids`."""
+        info = self._info
+        if isinstance(params.strategy, Sampling):  # each has a salt of its own
+            return (resolved := resolve(info, prompt, params)), resolved.spec
+        tokens, by_length = _prompt_tokens(info, prompt, params), None
+        if not info.is_encoder_decoder:
+            by_length = len(tokens) == 1, _lengths(info, params, len(tokens))
         # Even hashing the settings takes as long as the rest.
-        if self._latest is None or self._latest[0] is not params:
-            if not self._info.is_encoder_decoder or isinstance(params.strategy, Sampling):
-                return resolve(self._info, prompt, params)
-            if (spec := self._specs.get(params)) is None:
-                spec = self._specs[params] = resolve(self._info, prompt, params).spec
-            self._latest = params, spec
-        return ResolvedRequest(_prompt_tokens(self._info, prompt, params), self._latest[1])
+        if not (self._latest and self._latest[0] is params and self._latest[1] == by_length):
+            if (spec := self._specs.get((params, by_length))) is None:
+                spec = self._specs[params, by_length] = resolve(info, tokens, params).spec
+            self._latest = params, by_length, spec
+        spec = template = self._latest[2]
+        if by_length:  # in a tenth of the time of `dataclasses.replace`
+            vars(spec := object.__new__(SearchSpec)).update(vars(template), prompt_ids=tokens)
+        return ResolvedRequest(tokens, spec), template
 
 
 def resolve_settings(info: ModelInfo, params: BeamParams) -> SearchSpec:

@@ -61,11 +61,14 @@ class SettingsTable:
         self.bias_token = grown(self.bias_token, (slots, 0), NO_EDIT)
         self.bias_amount = grown(self.bias_amount, (slots, 0), 0)
 
-    def write(self, slots: NDArray[np.int64], spec: SearchSpec, strategy: int, fused: bool) -> None:
+    def write(
+        self, slots: NDArray[np.int64], specs: Sequence[SearchSpec], strategy: int, fused: bool
+    ) -> None:
+        """The `specs` differ in nothing but their prompts."""
+        spec = specs[0]
         biases = [(ids[0], amount) for ids, amount in spec.sequence_bias if len(ids) == 1]
         values = {
             "step": 0,
-            "prompt_length": len(spec.prompt_ids),
             "width": spec.beam_width,
             "candidates": candidates_of(spec),
             "min_tokens": spec.min_tokens,
@@ -86,7 +89,8 @@ class SettingsTable:
             "strategy": strategy,
             "fused": fused,
         }
-        self.rows[slots] = tuple(values[name] for name in _FIELDS.names or ())
+        self.rows[slots] = tuple(values.get(name, 0) for name in _FIELDS.names or ())
+        self.rows["prompt_length"][slots] = [len(one.prompt_ids) for one in specs]
         self.eos = _written(self.eos, slots, spec.eos_ids, NO_TOKEN)
         opening = [NO_TOKEN] * (spec.forced_bos_id is not None)
         self.prefix = _written(self.prefix, slots, [*opening, *spec.prefix_ids, NO_TOKEN], NO_TOKEN)

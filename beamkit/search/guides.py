@@ -5,7 +5,7 @@ is due, by which time an asynchronous engine has already launched the next forwa
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,7 @@ class _Guided:
     guide: Guide
     states: list[GuideState | None]  # by beam; None for a dead one
     pending: tuple[Transition, int] | None = None
+    totals: NDArray[np.float32] = field(default_factory=lambda: np.zeros(1, np.float32))
 
     def catch_up(self) -> None:
         if self.pending is None:
@@ -58,6 +59,7 @@ class _Guided:
             self.guide.advance(state, token) if alive and (state := before[parent]) else None
             for alive, parent, token in beams
         ]
+        self.totals = record.packed[3]
 
 
 class GuideRules:
@@ -73,25 +75,24 @@ class GuideRules:
         self._consulted.discard(slot)
 
     def consult(
-        self, batch: Batch, vocab: int, scores: NDArray[np.float32] | None = None
+        self, batch: Batch, vocab: int, sifts: bool
     ) -> tuple[NDArray[np.uint8], Sifter | None, Guidance, np.ndarray]:
         """The first is the masks [N, V / 8], without rows if there are none. The last is each
         request's `Fault` [R], which sifting may add to.
 
-        Masks can be lenient only given the live beams' `scores` [S, K], as a CPU has them at hand.
+        Only for a step that `sifts` can a mask be lenient.
         """
         if not self._guided:
             return _UNMASKED, None, Guidance(), np.zeros(len(batch.slots), np.int64)
         lenient = np.zeros(len(batch.slots), bool)
-        verdicts, fault = self._verdicts(batch, None if scores is None else lenient)
+        verdicts, fault = self._verdicts(batch, lenient if sifts else None)
         masks = _masks(batch, verdicts, vocab)
 
         def sift_all(logprobs: NDArray[np.float32], tokens: NDArray[np.int64]) -> Masks:
-            assert scores is not None
             whole: Masks = {}
             for request in np.flatnonzero(lenient & (fault == 0)).tolist():
                 try:
-                    whole |= self._sift(batch, request, verdicts, scores, logprobs, tokens)
+                    whole |= self._sift(batch, request, verdicts, logprobs, tokens)
                 except RowError:
                     fault[request] = Fault.GRAMMAR_LIMIT
             return whole
@@ -105,7 +106,6 @@ class GuideRules:
         batch: Batch,
         request: int,
         verdicts: dict[int, Verdict],
-        scores: NDArray[np.float32],
         logprobs: NDArray[np.float32],
         tokens: NDArray[np.int64],
     ) -> Masks:
@@ -114,7 +114,7 @@ class GuideRules:
         live = {beam: state for beam, state in enumerate(self._guided[slot].states) if state}
         rows, states = batch.row_index[request, list(live)].tolist(), list(live.values())
         kept, unsure = sift(
-            (own := logprobs[rows]) + scores[slot, list(live), None],
+            (own := logprobs[rows]) + self._guided[slot].totals[list(live), None],
             tokens[rows],
             int(settings["width"]),
             lambda beam, token: guide.ends(verdicts[rows[beam]], step, token),
@@ -129,11 +129,11 @@ class GuideRules:
         """With `lenient` [R], those that can be are, and are marked there."""
         verdicts, fault = {}, np.zeros(len(batch.slots), np.int64)
         for request, slot in enumerate(batch.slots.tolist()):
-            guided, settings = self._guided.get(slot), batch.settings[request]
-            step = int(settings["step"])
+            if (guided := self._guided.get(slot)) is None:
+                continue
+            step = int((settings := batch.settings[request])["step"])
             # A forced BOS comes before the text, unless it is all there is.
-            opening = step == 0 and settings["forced_bos"] >= 0 and not batch.last_step[request]
-            if guided is None or opening:
+            if step == 0 and settings["forced_bos"] >= 0 and not batch.last_step[request]:
                 continue
             self._consulted.add(slot)
             guided.catch_up()

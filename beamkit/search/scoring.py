@@ -88,18 +88,27 @@ class Scoring:
         if sifter:
             counts = np.where(sifter.requests, max(DEPTH, counts.max()), counts)
         top = top_tokens(logits, heat, edits, renormalize, allowed, most := int(counts.max()))
-        with self._timer("constraints"):
-            if sifter and (whole := sifter.sift(top.logprob.numpy(), top.token.numpy())):
-                rows, allowed = list(whole), torch.from_numpy(np.stack(list(whole.values())))
-                edits = edits and Edits(*(part[rows] for part in edits))
-                again = top_tokens(
-                    logits[rows], heat[rows], edits, renormalize[rows], allowed, most
-                )
-                top.logprob[rows], top.token[rows] = again.logprob, again.token
+        if sifter:
+            with self._timer("constraints"):
+                logprob = _on_host(top.logprob)
+                whole = sifter.sift(logprob.numpy(), _on_host(top.token).numpy())
+                top.logprob.copy_(logprob)
+                if whole:
+                    rows = batch.upload(np.array(list(whole)))
+                    allowed = batch.upload(np.stack(list(whole.values())))
+                    edits = edits and Edits(*(part[rows] for part in edits))
+                    again = top_tokens(
+                        logits[rows], heat[rows], edits, renormalize[rows], allowed, most
+                    )
+                    top.logprob[rows], top.token[rows] = again.logprob, again.token
         if (counts[counts > 0] < most).any():
             beyond = np.arange(top.token.shape[1]) >= counts[batch.row_request, None]
             top.logprob.masked_fill_(batch.upload(beyond), -torch.inf)
         return TokenScores(top.logprob, top.broken, top.token)
+
+
+def _on_host(x: Tensor) -> Tensor:
+    return x if x.is_cpu else torch.empty_like(x, device="cpu").copy_(x)
 
 
 def _log_softmax(batch: Batch, logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -60,7 +60,8 @@ class BeamSearch:
     """A pool of searches. Each has a slot; the lowest free slot is always given out first.
 
     `slots` and `width` preallocate the pool, which grows if it must. `buffers` is how many
-    transitions may be on their way to the host at once.
+    transitions may be on their way to the host at once. If a step `may_wait` for an accelerator, a
+    grammar is asked about its best tokens only, which takes far less than whole masks.
     """
 
     def __init__(
@@ -71,7 +72,9 @@ class BeamSearch:
         buffers: int = 2,
         timer: Timer = untimed,
         replayer: Replayer | None = None,
+        may_wait: bool = False,
     ):
+        self._sifts = may_wait or not is_accelerator(device)
         self._device, self._timer, self._replayer = device, timer, replayer
         self._buffers = TransitionBuffers(device, buffers, slots * RECORD_ROWS * width)
         self._settings = SettingsTable()
@@ -99,22 +102,24 @@ class BeamSearch:
 
     def add(self, spec: SearchSpec, guide: Guide | None = None) -> int:
         """Start a search. Its first step takes one row of logits, that of beam 0."""
-        return self.add_many(spec, 1, guide)[0]
+        return self.add_many([spec], guide)[0]
 
     @torch.inference_mode()
-    def add_many(self, spec: SearchSpec, count: int, guide: Guide | None = None) -> list[int]:
-        """Start searches that differ in nothing but their logits."""
+    def add_many(self, specs: Sequence[SearchSpec], guide: Guide | None = None) -> list[int]:
+        """Start searches that differ in nothing but their prompts."""
+        spec, count = specs[0], len(specs)
         while len(self._free) < count:
             self._grow(2 * len(self._settings.rows))
         slots = [heapq.heappop(self._free) for _ in range(count)]
         selection, fused, number = Selection.of(spec), fuses(spec, self._device), 0
         if selection:
             number = self._selections.acquire(selection, count)
-        self._settings.write(index := np.array(slots), spec, number, fused)
+        self._settings.write(index := np.array(slots), specs, number, fused)
+        self._entering.update(zip(slots, [one.prompt_ids[-1] for one in specs], strict=True))
         self._row_costs.T[index] = row_cost(spec, fused)
-        self._entering |= dict.fromkeys(slots, spec.prompt_ids[-1])
-        for slot in slots if looks_back(spec) else ():
-            self._rules.add(slot, spec)
+        for slot, own in zip(slots, specs, strict=True) if looks_back(spec) else ():
+            self._row_costs.T[slot] = row_cost(own, fused)
+            self._rules.add(slot, own)
         if guide:
             self._guides.add(slots, guide)
         return slots
@@ -164,7 +169,7 @@ class BeamSearch:
         order: Tensor | None = None,
         room: float = math.inf,
     ) -> Transition:
-        """Advance the searches in `slots` [R] by one token, without waiting for the device.
+        """Advance the searches in `slots` [R] by one token. Only sifting waits for the device.
 
         `present` [R, K] marks the beams that have a row in `logits` [N, V], in that order. It
         must cover every live beam, and K the widest request. With `normalized`, `logits` holds
@@ -205,10 +210,8 @@ class BeamSearch:
         settings, latest = batch.settings, self.latest
         fused = not normalized and settings["fused"].all()
         with self._timer("constraints"):
-            # An accelerator is busy with the model while the host makes whole masks.
-            sifts = fused and not is_accelerator(self._device)
-            scores = latest.numpy()[:, 3] if sifts else None
-            masks, sifter, guidance, fault = self._guides.consult(batch, logits.vocab, scores)
+            sifts = bool(fused) and self._sifts
+            masks, sifter, guidance, fault = self._guides.consult(batch, logits.vocab, sifts)
             looking_back = self._rules.edits(batch)
             rules = rules_of(batch, bool(looking_back))
 
@@ -243,6 +246,7 @@ class BeamSearch:
             replayer
             and fused
             and guidance.stopping is None
+            and not sifter
             and not (candidates % most).any()  # each has as many, or is a filler
         ):
             chosen = replayer(work, (latest.shape, most), arrays, tensors, [latest])

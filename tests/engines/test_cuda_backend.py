@@ -14,6 +14,7 @@ from beamkit import BeamParams, Constraints, DiverseGroups, Request, Sampling
 from beamkit.backends.cuda import batch, graphs, slots
 from beamkit.backends.cuda.backend import CudaBackend
 from beamkit.backends.cuda.workspace import Workspace
+from beamkit.constraints.grammar import Grammar
 from beamkit.errors import UnsupportedError
 from beamkit.kernels.fp8 import has_fp8
 from beamkit.search.transition import Transition
@@ -140,9 +141,9 @@ def test_a_request_that_fails_in_flight_spares_those_that_take_its_slot_and_page
     assert_all_pages_are_back(engine)
 
 
-@pytest.mark.parametrize("pattern", [None, "[a-z ]{30}"])
-def test_no_step_waits_for_its_own_result(pattern, chat_model, load, monkeypatch):
-    """A grammar needs the last step's tokens, but not before the next forward pass is under way."""
+@pytest.mark.parametrize("banned", [(), ("train", "a")])
+def test_no_step_waits_for_its_own_result(banned, chat_model, load, monkeypatch):
+    """A mask needs the last step's tokens, but not before the next forward pass is under way."""
     engine, passes, made_in, waits = load(chat_model[0], max_rows=8), [], {}, []
     forward, start, read = Workspace._forward, Transition.__init__, Transition.read
 
@@ -158,12 +159,20 @@ def test_no_step_waits_for_its_own_result(pattern, chat_model, load, monkeypatch
     monkeypatch.setattr(Workspace, "_forward", lambda *given: passes.append(1) or forward(*given))
     monkeypatch.setattr(Transition, "__init__", made)
     monkeypatch.setattr(Transition, "read", waited_for)
-    rules = {"beam_width": 2, "constraints": Constraints(regex=pattern)}
+    rules = {"beam_width": 2, "constraints": Constraints(banned_words=banned)}
     params = [BeamParams(max_tokens=40 + 7 * at, **rules) for at in range(11)]
     assert not any(result.error for result in engine.beam_search(["Hello"] * 11, params))
     assert len(waits) > 30
     # But for a step after which no request has a token left to take.
     assert sum(launched == own for own, launched in waits) <= 1
+
+
+def test_a_grammar_is_asked_about_the_best_tokens_only(chat_model, load, monkeypatch):
+    params = BeamParams(max_tokens=24, n_best=4, constraints=Constraints(regex="[^e]{20,40}"))
+    expected = beamkit.load(chat_model[0], device="cpu").beam_search(["A", "Der Zug"], params)
+    monkeypatch.delattr(Grammar, "allowed")
+    assert_same_results(load(chat_model[0]).beam_search(["A", "Der Zug"], params), expected)
+    assert all(result.hypotheses for result in expected)
 
 
 def test_strategies_and_constraints_give_what_a_cpu_gives(chat_model, load):

@@ -131,10 +131,10 @@ class CudaBatch(Batch):
 
     def _enter(self, space: Workspace) -> None:
         slots: list[int] = []
-        for _, run in itertools.groupby(self._entering, lambda ticket: id(ticket.spec)):
-            spec = (alike := list(run))[0].spec
-            guide = self._lender.info.guides.compile(spec) if spec.constraints else None
-            slots += space.search.add_many(spec, len(alike), guide)
+        for _, run in itertools.groupby(self._entering, lambda ticket: id(ticket.template)):
+            specs = [ticket.spec for ticket in run]
+            guide = self._lender.info.guides.compile(specs[0]) if specs[0].constraints else None
+            slots += space.search.add_many(specs, guide)
         space.read(np.array(slots), self._entering)
         for slot, ticket in zip(slots, self._entering, strict=True):
             self._running[slot] = running = Running(ticket, Trellis(ticket.spec))
@@ -173,8 +173,9 @@ class CudaBatch(Batch):
         if not len(current):
             return []
         slots, records = flight.slots.take(current), flight.transition.read().packed
+        records = records if len(slots) == len(records) else records.take(current, 0)
         space.slots.note_ends(slots, flight.ends.numpy().take(slots), flight.steps.take(current))
-        ended = self._trellises.take_in(slots, Readout(records.take(current, 0)))
+        ended = self._trellises.take_in(slots, Readout(records))
         return self._release(space, ended) if ended else []
 
     def _release(self, space: Workspace, slots: list[int]) -> list[Running]:

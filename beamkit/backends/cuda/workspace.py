@@ -50,7 +50,9 @@ class Workspace:
         # A timer cannot see into a graph.
         replayer = self.graphs if decoder.timer is untimed else None
         self._forward_replayer = replayer if decoder.is_replayable else None
-        self.search = BeamSearch(device, count, self._width, timer=decoder.timer, replayer=replayer)
+        self.search = BeamSearch(
+            device, count, self._width, timer=decoder.timer, replayer=replayer, may_wait=True
+        )
         self._filler = self.search.add_filler(self._width)
         self._present = np.ones((count, self._width), bool)
         self._cells = BeamCells(

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from beamkit.backends.base import Backend
 from beamkit.backends.tickets import Ticket, Tickets
@@ -27,6 +28,12 @@ class RowLimit:
         self._finished += requests
         if self._finished >= self._patience * self.rows:
             self.rows, self._finished = min(self._most, 2 * self.rows), 0
+
+
+def _place_in_line(ticket: Ticket) -> tuple[Any, ...]:
+    """One constrained request slows the steps of all beside it, so such requests go together."""
+    length, spec = len(ticket.source) + len(ticket.prompt), ticket.spec
+    return -spec.beam_width, bool(spec.constraints), ticket.shared, -length
 
 
 class Queue:
@@ -81,14 +88,7 @@ class Queue:
     def read(self) -> Iterator[Result]:
         """Read the rest of a window, yielding those that cannot run or need no search."""
         yield from self.read_ahead(self._window)
-        searches, given, self._searches, self._given, self._count = (
-            self._searches,
-            self._given,
-            [],
-            [],
-            0,
-        )
-        searches.sort(key=lambda t: (-t.spec.beam_width, t.shared, -len(t.source) - len(t.prompt)))
-        self.tickets += searches
+        self.tickets += sorted(self._searches, key=_place_in_line)
+        given, self._searches, self._given, self._count = self._given, [], [], 0
         if given:
             yield from self._backend.scorer().run(given)
