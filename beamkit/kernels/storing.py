@@ -82,7 +82,7 @@ def _examples(device: torch.device, fp8: bool = False) -> Iterator[tuple[Any, ..
         norms = tuple(Norm(weight, None, 0.01, False) for weight in weights) if normed else None
         layer = PagedLayer.empty(3, 2, size, FP8 if fp8 else dtype, device)
         for part in filter(torch.is_tensor, layer):
-            part.zero_()  # type: ignore[union-attr]
+            part.zero_()
         place = torch.tensor([70, 31, 32, 5, 95]).to(device)
         yield qkv, norms, Rotation(cos, sin, turned < size), layer, place
 

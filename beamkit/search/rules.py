@@ -24,7 +24,11 @@ class RowRules(NamedTuple, Generic[Array]):
     is_free: Array  # `only` is a forced BOS or EOS, which costs nothing, as in transformers
 
 
-_UNEDITED = np.zeros((0, 0), np.int64), np.zeros((0, 0), np.float32), *np.zeros((2, 0), np.int64)
+_UNEDITED: tuple[NDArray[Any], ...] = (
+    np.zeros((0, 0), np.int64),
+    np.zeros((0, 0), np.float32),
+    *np.zeros((2, 0), np.int64),
+)
 
 
 def rules_of(batch: Batch, looks_back: bool) -> RowRules[NDArray[Any]]:

@@ -39,7 +39,10 @@ def rouge(data):
     workload, names = WORKLOADS["bart"], ("rouge1", "rouge2", "rougeL")
     prompts = workload.read(data, AutoTokenizer.from_pretrained(workload.model), ARTICLES).prompts
     lines = (data / "cnndm" / "articles.jsonl").read_text("utf-8").split("\n")[:ARTICLES]
-    references, scorer = [json.loads(line)["highlights"] for line in lines], RougeScorer(names, True)
+    references, scorer = (
+        [json.loads(line)["highlights"] for line in lines],
+        RougeScorer(names, True),
+    )
     texts, means = {}, {}
     for dtype in ("float32", "fp8"):
         with engine_in(dtype, workload.model) as engine:

@@ -64,7 +64,7 @@ class Slots:
         self.context_cells[slots], self._worst[slots] = source + shared, cells - prompt
         unread: list[Prefix] = []
         if len(behind := np.flatnonzero(shared)):
-            wanted = [tickets[index].shared for index in behind]
+            wanted = [tickets[index].shared for index in behind.tolist()]
             known, unread = self._pages.share(Counter(wanted))
             prefixes = [known[tokens] for tokens in wanted]
             self.prefixes |= zip(slots[behind].tolist(), prefixes, strict=True)

@@ -34,7 +34,8 @@ def save_model(folder, lines, layers):
     known = json.loads((folder / "vocab.json").read_text())
     more = (f"▁{word}n" for word in _words())
     names = dict.fromkeys([*known, *itertools.islice(more, VOCAB)])
-    names = [name for name in names if name != "<pad>"][: VOCAB - 1] + ["<pad>"]
+    del names["<pad>"]  # which is opus-mt's last
+    names = [*itertools.islice(names, VOCAB - 1), "<pad>"]
     (folder / "vocab.json").write_text(json.dumps({name: at for at, name in enumerate(names)}))
     files = [str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")]
     transformers.MarianTokenizer(*files, None, "en", "de").save_pretrained(folder)
