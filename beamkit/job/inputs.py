@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from beamkit.errors import UsageError
 from beamkit.formats.columns import select
@@ -20,8 +21,10 @@ from beamkit.job.settings import Job
 from beamkit.job.targets import for_each_target, own_outputs
 from beamkit.messages import warn
 from beamkit.scoring.references import read_references
-from beamkit.scoring.texts import RunningScores
 from beamkit.tasks.translate import Translate
+
+if TYPE_CHECKING:
+    from beamkit.scoring.texts import RunningScores
 
 _BILINGUAL = ("po", "xliff", "android")  # an .xml file may be XLIFF
 
@@ -39,7 +42,7 @@ class Inputs:
     table: Path | None
     project: Project | None
     columns: list[dict[str, str]]
-    scores: RunningScores | None
+    scores: "RunningScores | None"
     task_files: list[Path]
 
     @property
@@ -141,6 +144,8 @@ def _for_one(job: Job, data: Source | Found, files: Files, in_memory: bool) -> I
         )
         source = replace(source, sheet=None)
     if isinstance(task, Translate) and task.has_references:
+        from beamkit.scoring.texts import RunningScores  # sacreBLEU is slow to import
+
         options = replace(files.common, limit=job.read.limit)
         references = read_references(
             task.reference, task.reference_column, source, files, options, task.target
