@@ -113,7 +113,7 @@ class InstantEngine(Engine):
             spec = self._specs[request.params] = self.check(request.params)
         best, found = self.tokens(request)[: spec.max_tokens - 2], []
         for rank in range(spec.n_best):  # each runner-up lacks a token
-            tokens = [*best[: max(rank - 1, 0)], *best[rank:], EOS]
+            tokens = [*best[: max(rank - 1, 0)], *best[rank:], min(spec.eos_ids)]
             logprobs = self._logprobs[rank : rank + len(tokens)]
             path = trellis.Path(-0.5 - 0.1 * rank, sum(logprobs), tokens, logprobs)
             found.append(hypothesis(self.info, spec, path, request.with_text))
