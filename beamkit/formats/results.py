@@ -129,11 +129,12 @@ class Results:
     @property
     def shortening(self) -> Callable[[Outcome], Outcome] | None:
         """What makes an outcome cheaper to send and to write in this format, with the same file."""
+        if self.has_answers:
+            return None
         if self.format in ("json", "jsonl"):
             return _for_json
-        needs_hypotheses = self.has_answers or self.has_score_cells
         is_flat = self.format in ("text", "csv", "tsv", "xlsx")
-        return _without_hypotheses if is_flat and not needs_hypotheses else None
+        return _without_hypotheses if is_flat and not self.has_score_cells else None
 
     def _own_schema(self) -> pa.Schema:
         hypothesis = pa.struct([*HYPOTHESIS_FIELDS.items(), *self.extra_fields.items()])
@@ -182,6 +183,9 @@ class Results:
 
     def json_rows(self) -> Iterator[str]:
         """`rows` as JSON. Hypotheses take the longest, so another process may have done those."""
+        if self.has_answers:  # a database's cell may hold any JSON, even a key named nbest
+            yield from map(json_text, self.rows())
+            return
         self._own_schema()
         count = len(self.prefixes)
         for chunk, given in self.chunks:

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import io
 import json
 
 import openpyxl
@@ -10,8 +11,9 @@ import pytest
 from beamkit.errors import DataError
 from beamkit.formats.files import open_source
 from beamkit.formats.output import open_output
-from beamkit.formats.results import Outcome
-from beamkit.formats.source import as_rows
+from beamkit.formats.results import Outcome, Results
+from beamkit.formats.source import as_rows, from_records
+from beamkit.formats.tables import FORMATS
 from tests.support.results import write_results
 
 BEST = {
@@ -128,3 +130,14 @@ def test_the_output_appears_whole_and_has_one_writer(tmp_path):
         assert path.read_text() == "old"
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("answer", [None, {"columns": ["saved"], "rows": [[{"nbest": []}]]}])
+def test_other_values_may_look_like_the_hypotheses(answer):
+    rows, file = [{"text": '"nbest": []', "earlier": {"nbest": []}}], io.BytesIO()
+    chunks = [(rows, [Outcome('"nbest": []', [BEST], answer=answer)])]
+    results = Results(from_records("rows", rows), "jsonl", chunks, has_answers=bool(answer))
+    FORMATS["jsonl"].module.write(file, results)
+    written = json.loads(file.getvalue())
+    assert (written["nbest"], written.get("answer")) == ([BEST], answer)
+    assert (written["earlier"], written["prediction"]) == ({"nbest": []}, '"nbest": []')
