@@ -77,7 +77,7 @@ def test_it_fails_a_kernel_that_lets_beams_see_each_others_cells(graphs, monkeyp
 
 def test_it_fails_a_kernel_that_goes_wrong_only_in_a_real_search(graphs, monkeypatch):
     def forgetful(q, layer, readings, rule):
-        forgets_prefixes = q.dtype.itemsize == 2 and q.shape[2] not in (64, 256)  # the examples'
+        forgets_prefixes = q.dtype.itemsize == 2 and len(q) != 9  # as the examples have
         return paged.launch(q, layer, readings[:1] if forgets_prefixes else readings, rule)
 
     with_attention(monkeypatch, graphs, forgetful)

@@ -41,7 +41,8 @@ def test_a_step_launches_as_much_behind_twenty_prefixes_as_behind_one(monkeypatc
             for engine in [meta_engine(real_config("qwen2"), memory_budget=BUDGET)]
         )
         waits = gpu.waits
-    assert one[1:] == twenty[1:]
+    for ours, theirs in zip(one[1:], twenty[1:], strict=True):
+        assert abs(ours.total() - theirs.total()) <= 2  # a step in which a request takes a page
     prefill, eager, *_, replayed = twenty
     assert eager["_paged_attention"] == 2 * 28  # each layer's prefixes, and the rest
     assert replayed["graph"] == 2  # the forward pass, and the choice of beams

@@ -22,8 +22,9 @@ from beamkit.engines.embedded import startup
 from beamkit.engines.options import EngineOptions, dtype_name
 from beamkit.kernels import gate
 from beamkit.kernels.ancestry import follow_parents
+from beamkit.kernels.ngrams import block_ngrams
 from beamkit.kernels.storing import PAGE
-from beamkit.kernels.top_tokens import top_tokens
+from beamkit.kernels.top_tokens import NO_EDIT, top_tokens
 from beamkit.models.info import ModelInfo, generation_settings
 from tests.support.graphs import READS_BACK, tensors_in
 from tests.support.models import auto_class
@@ -132,7 +133,7 @@ class MetaGpu(TorchDispatchMode):
         storage = tensor.untyped_storage()
         if storage.nbytes() <= self._most_shadowed:
             self._shadows[id(storage)] = torch.UntypedStorage(storage.nbytes())
-            self._shadow(tensor).copy_(values)
+            self._shadow(tensor)[...] = values
 
     def _made_up(self, output, kernel, *args):
         if kernel is top_tokens:
@@ -144,6 +145,11 @@ class MetaGpu(TorchDispatchMode):
                 made = top_tokens.reference(logits, heat, edits, *rest)
                 for tensor, values in zip(output, made, strict=True):
                     self._give_shadow(tensor, values)
+        if kernel is block_ngrams:
+            with _disable_current_modes():
+                known = tree_map_only(torch.Tensor, self._shadow, args)
+                is_known = all(one is not None for one in known)
+                self._give_shadow(output, block_ngrams.reference(*known) if is_known else NO_EDIT)
         if kernel is follow_parents:
             self._followed[:] = [args]
             self._follow_parents(*args)
