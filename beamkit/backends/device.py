@@ -12,7 +12,9 @@ from beamkit.errors import UnsupportedError, first_line
 
 def pick_device(name: str | None) -> torch.device:
     if name is None or name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        found = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        # With its index, as a tensor names it, so that no kernel is checked under both names.
+        return torch.empty(0, device=found).device if found.type == "cuda" else found
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -19,7 +19,9 @@ def _unpacked(model: Any) -> Decoder:
 @torch.no_grad()
 def convert(model: Any, packing: Packing) -> Decoder:
     """Take a transformers model apart into a `Decoder`. The model is unusable afterwards."""
-    decoder: Decoder = packing.in_memory(_unpacked(model))
+    unpacked = _unpacked(model)
+    model.to("meta")  # so that each weight's memory is freed once it is packed
+    decoder: Decoder = packing.in_memory(unpacked)
     return decoder
 
 
