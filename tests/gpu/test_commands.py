@@ -51,7 +51,7 @@ def test_the_interpreter_answers_sample_questions_as_a_cpu_does(tmp_path, interp
     expected = answer(model, tmp_path / "cpu.jsonl", limit=2)
     launches, graphs = interpreted()
     assert_same_rows(answer(model, tmp_path / "gpu.jsonl", limit=2), expected)
-    assert launches["behind a prefix"] > graphs.replays / 2
+    assert launches["behind a prefix"] > launches["follow_parents"] > 0
     assert graphs.replays > 3 * graphs.captures > 0
 
 
@@ -83,4 +83,4 @@ def test_the_sample_questions_are_answered_at_a_7b_models_size(tmp_path, monkeyp
     model = save_without_weights(tmp_path / "model", "qwen2", tokenizer, generation)
     with MetaGpu(monkeypatch, len(tokenizer), most_shadowed=2**25) as gpu:
         answer(model, tmp_path / "out.jsonl")
-    assert gpu.launches["graph"] > gpu.launches["_top_tokens"] / 2 > 5
+    assert gpu.launches["graph"] > 3 * gpu.launches["_follow_parents"] > 0  # forward passes

@@ -142,6 +142,7 @@ class MetaGpu(TorchDispatchMode):
                 logits = torch.randn(shape, generator=self._generator)
                 logits[:, 2] += self.eos_bias
                 heat, edits, *rest = tree_map_only(torch.Tensor, self._shadow, args[1:])
+                edits = None if edits is None or edits.token is None else edits
                 made = top_tokens.reference(logits, heat, edits, *rest)
                 for tensor, values in zip(output, made, strict=True):
                     self._give_shadow(tensor, values)

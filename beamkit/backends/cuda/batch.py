@@ -4,6 +4,7 @@ Tokens, parents and ancestry stay on the device, so a step needs nothing of the 
 The host hears a step late that a request has ended. Its dead beams ride along for that step.
 """
 
+import gc
 import itertools
 from collections import deque
 from collections.abc import Iterable
@@ -81,14 +82,20 @@ class CudaBatch(Batch):
 
     def add(self, ticket: Ticket) -> None:
         if not self._running:  # its layout is made for all that were added
-            self._layout = self.space = self._flight = None
+            self._drop_space()
         self._entering.append(ticket)
+
+    def _drop_space(self) -> None:
+        """Its memory must be free before the next is measured out, whatever cycle holds it."""
+        had_one, self._layout, self.space, self._flight = bool(self.space), None, None, None
+        if had_one:
+            gc.collect()
 
     def take(self, waiting: deque[Ticket], rows: int) -> None:
         if not waiting:
             return
         if self._layout is None or not (self or self._layout.holds(waiting[0])):
-            self.space = self._flight = None  # first, so that its memory is free
+            self._drop_space()
             self._layout = self._lender.layout_for([*self._entering, *waiting], len(self) or 1)
         layout, space, width = self._layout, self.space, self._layout.most.beams
         spare = (space.slots.spare_pages if space else layout.pages) - self._promised
