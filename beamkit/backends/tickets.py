@@ -1,5 +1,6 @@
 """A request as a batch takes it, and the most that it can need."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from beamkit.models.info import ModelInfo
@@ -34,6 +35,12 @@ class Ticket(NamedTuple):
     template: SearchSpec  # one object for specs that differ in nothing but their prompts
 
 
+@lru_cache(64)
+def _interned(tokens: Tokens) -> Tokens:
+    """Equal prefixes are then one object, which compares with itself at once."""
+    return tokens
+
+
 class Tickets:
     """Makes tickets. What follows from the settings is worked out once for a run of equal ones."""
 
@@ -50,7 +57,7 @@ class Tickets:
         parts: tuple[Tokens, Tokens, Tokens] = tokens, (), ()
         if not self._has_sources:
             cut = max(0, min(request.shared_tokens, len(tokens) - 1))
-            parts = (), tokens[:cut], tokens[cut:-1]
+            parts = (), _interned(tokens[:cut]), tokens[cut:-1]
         cells = len(parts[2]) + 1 + spec.beam_width * (spec.max_tokens - 1)
         demand = Demand(spec.beam_width, cells, len(parts[0]), *self._costs)
         return Ticket(request.id, spec, demand, *parts, request.with_text, template)

@@ -1,7 +1,7 @@
 """The settings of the requests in one step, as arrays."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,18 @@ def _written(
     return table
 
 
+def _rows_of(present: NDArray[np.bool_]) -> tuple[NDArray[np.int64], ...]:
+    """Each row's request and beam [N], and each beam's row [R, K]: 0 for one that has none."""
+    places, index = np.flatnonzero(present), np.zeros(present.shape, np.int64)
+    index.ravel()[places] = np.arange(len(places))
+    return *np.divmod(places, present.shape[1]), index
+
+
+@lru_cache(64)
+def _rows_of_grid(shape: tuple[int, ...]) -> tuple[NDArray[np.int64], ...]:
+    return _rows_of(np.ones(shape, bool))
+
+
 class Batch:
     """R requests, and which of their beams (`present`, [R, K]) make up the N rows of logits."""
 
@@ -125,9 +137,8 @@ class Batch:
         self.prefix_token = table.prefix[
             slots, np.minimum(self.settings["step"], table.prefix.shape[1] - 1)
         ]
-        self._places = np.flatnonzero(present)
-        self.row_request = self._places // present.shape[1]
-        self.row_beam = self._places - self.row_request * present.shape[1]
+        rows = _rows_of_grid(present.shape) if present.all() else _rows_of(present)
+        self.row_request, self.row_beam, self.row_index = rows
 
     def upload(self, array: NDArray[Any]) -> Tensor:
         return upload(array, self.device)
@@ -136,13 +147,6 @@ class Batch:
         """The rows of the `chosen` [R] requests, and the request of each of those rows."""
         rows = np.flatnonzero(chosen[self.row_request] if chosen.any() else ())
         return rows, self.row_request[rows]
-
-    @cached_property
-    def row_index(self) -> NDArray[np.int64]:
-        """[R, K]: each beam's row; 0 for a beam that has none."""
-        index = np.zeros(self.present.shape, np.int64)
-        index.ravel()[self._places] = np.arange(len(self.row_request))
-        return index
 
     @cached_property
     def last_step(self) -> NDArray[np.bool_]:

@@ -29,6 +29,8 @@ from beamkit.search.transition import Readout, Transition
 from beamkit.search.trellis import Trellis
 from beamkit.search.trellises import Trellises
 
+_CELLS_AHEAD = 16  # pages are given out for several steps at a time
+
 
 class Lender(Protocol):
     """Keeps a workspace between batches."""
@@ -63,6 +65,7 @@ class CudaBatch(Batch):
         self._evicted: list[Ticket] = []
         self._trellises = Trellises()
         self._flight: _Flight | None = None
+        self._steps_with_pages = 0  # to come, for which all have theirs already
 
     @property
     def tickets(self) -> list[Ticket]:
@@ -147,11 +150,19 @@ class CudaBatch(Batch):
             self._running[slot] = running = Running(ticket, Trellis(ticket.spec))
             self._trellises.start(slot, running.trellis)
         self._entering, self._promised, self._promised_prefixes = [], 0, set()
+        self._steps_with_pages = 0
 
     def _with_pages(self, space: Workspace) -> Indices:
         """The slots that have steps left, each with the pages for the next one."""
         slots = np.flatnonzero(space.slots.steps_left)
-        due = space.slots.pages_due(slots)
+        if self._steps_with_pages:
+            self._steps_with_pages -= 1
+            return slots
+        steps = max(1, _CELLS_AHEAD // space.layout.most.beams)
+        if (due := space.slots.pages_due(slots, steps)).sum() <= space.pages.available:
+            self._steps_with_pages = steps - 1
+        else:
+            due = space.slots.pages_due(slots, 1)
         if (needed := due.sum()) > space.pages.available:
             space.slots.expected = min(2 * space.slots.expected, space.layout.generated)
         while needed > space.pages.available:

@@ -74,9 +74,9 @@ class Slots:
         self.own.extend(slots, pages_for(prompt + 1))
         return unread
 
-    def pages_due(self, slots: Indices) -> Indices:
-        """How many more each needs, if all its beams take a new cell in the next step."""
-        beams = np.minimum(self._bound.take(slots) + self._width, self._worst.take(slots))
+    def pages_due(self, slots: Indices, steps: int) -> Indices:
+        """How many more each needs, if all its beams take a new cell in each of the next steps."""
+        beams = np.minimum(self._bound.take(slots) + steps * self._width, self._worst.take(slots))
         wanted = pages_for(self._prompt.take(slots) + beams)
         return np.maximum(wanted - self.own.held.take(slots), 0)
 
