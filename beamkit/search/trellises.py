@@ -33,7 +33,7 @@ class Trellises:
             self._pages = grown(self._pages, (len(self._filled), 0, 0, beams), 0)
         filled = self._filled[slots] + 1
         self._pages[slots, filled - 1, :, :beams] = readout.packed
-        ended = readout.packed[:, 3].T.copy().max(0) == -np.inf  # a short last axis is slow
+        ended = ~readout.alive.T.copy().any(0)  # NumPy is slow along a short last axis
         due = ended | (filled == _PAGE)
         self._filled[slots] = filled * ~due
         for slot, steps in zip(slots[due].tolist(), filled[due].tolist(), strict=True):

@@ -146,9 +146,6 @@ def _top_tokens(
         tl.store(out_token + index * count + rank, tl.where(real, last_token, 0))
 
 
-WARPS = 4
-
-
 def launch(
     logits: Tensor,
     temperature: Tensor,
@@ -179,6 +176,6 @@ def launch(
         BLOCKS=triton.next_power_of_2(triton.cdiv(vocab, CHUNK.value**2)),
         EDITED=edits is not None,
         MASKED=allowed is not None,
-        num_warps=WARPS,
+        num_warps=4,
     )
     return top
